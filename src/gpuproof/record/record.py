@@ -12,6 +12,7 @@ from gpuproof.record.finding import Finding
 from gpuproof.record.health import Health, Xid
 from gpuproof.record.host_tests import HostTest
 from gpuproof.record.inventory import ClaimedPath, Gpu, Host
+from gpuproof.record.network import Network
 from gpuproof.record.ordered import Census, Order
 from gpuproof.record.ports import Port
 from gpuproof.record.ranks import RankReport
@@ -65,6 +66,8 @@ class Record(Model):
     omissions: list[Omission] = []
     other_hosts: list["Record"] = []
     """The other machines of a job, each with what its own files show."""
+    network: Network | None = None
+    """Traffic between nodes. Its nodes hold their own ports."""
     expectations: list[Expectation] = []
     orders: list[Order] = []
     """At most one, unless records with different orders were merged."""
