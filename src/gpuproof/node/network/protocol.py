@@ -8,7 +8,7 @@ from gpuproof.record.network import NetworkFlow, NetworkNode, Pair, RailAllReduc
 
 
 class Cluster(Protocol):
-    """Real nodes behind their agents, or simulated ones. Trouble with a node raises nothing: it becomes its `problem`."""
+    """Real nodes behind their agents, or simulated ones. Trouble with a node becomes its `problem`, not an error."""
 
     @property
     def nodes(self) -> list[NetworkNode]:
