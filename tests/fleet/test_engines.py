@@ -7,8 +7,10 @@ import pytest
 import gpuproof
 from gpuproof.api import fleet as api
 from gpuproof.fleet import collect
-from gpuproof.fleet.engines import Slurm, Ssh
+from gpuproof.fleet.ending import Ending
 from gpuproof.fleet.launch import Reply
+from gpuproof.fleet.slurm import Slurm
+from gpuproof.fleet.ssh import Ssh
 from gpuproof.record.inventory import Gpu
 from gpuproof.record.record import Record
 from gpuproof.record.run import Incident, Step
@@ -56,8 +58,9 @@ def answer(monkeypatch, tmp_path):
     monkeypatch.setattr(Ssh, "needs", ())
 
     def run(record, *, stopped=None, status=0, **options):
-        reply = Reply("gpu1", status, dump_record(record).encode() if record else b"", b"", stopped)
-        monkeypatch.setattr(collect, "run_all", lambda _commands, keep, **_limits: keep(reply))
+        ending = Ending(status, cause=Ssh().explain(status, b""), stopped=stopped)
+        reply = Reply("gpu1", dump_record(record).encode() if record else b"", ending)
+        monkeypatch.setattr(collect, "run_all", lambda _engine, _commands, keep, **_limits: keep(reply))
         return gpuproof.check_fleet("gpu1", tmp_path / "run", **{"resume": True} | options).nodes[0]
 
     return run

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuproof.errors import InputError
-from gpuproof.fleet.engines import _count_gpus
+from gpuproof.fleet.slurm import _count_gpus
 from gpuproof.hostlist import expand, fold
 
 

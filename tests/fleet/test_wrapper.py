@@ -7,6 +7,7 @@ import pytest
 
 import gpuproof
 from gpuproof.fleet.launch import run_all
+from gpuproof.fleet.ssh import Ssh
 
 
 @pytest.fixture
@@ -67,7 +68,8 @@ def test_the_api_takes_a_list_of_hosts_and_a_command_as_text(ssh, tmp_path):
     assert '"check --soak=90.000s -o -"' in fleet.nodes[0].obstacles[0]
 
 
-def test_a_reply_that_ctrl_c_cuts_into_is_not_lost():
+def test_a_reply_that_ctrl_c_cuts_into_is_not_lost(ssh):
+    ssh()
     replies = []
 
     def keep(reply):
@@ -76,5 +78,5 @@ def test_a_reply_that_ctrl_c_cuts_into_is_not_lost():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_all({"gpu1": ["echo", "record"]}, keep, parallel=1, timeout_s=60)
-    assert [(reply.output, reply.stopped) for reply in replies] == [(b"record\n", None)] * 2
+        run_all(Ssh(), {"gpu1": ["echo", "record"]}, keep, parallel=1, timeout_s=60)
+    assert [(reply.output, reply.ending.stopped) for reply in replies] == [(b"record\n", None)] * 2

@@ -27,9 +27,8 @@ from gpuproof.api.check import choose_steps
 from gpuproof.api.compare import Comparison, compare
 from gpuproof.errors import InputError
 from gpuproof.fleet.collect import Plan, collect
-from gpuproof.fleet.engines import Slurm, Ssh
+from gpuproof.fleet.engines import choose_engine
 from gpuproof.fleet.folder import FleetFolder
-from gpuproof.hostlist import expand
 from gpuproof.record.record import Record
 
 # Each takes a process and a file descriptor, and macOS allows 256 of those by default.
@@ -77,15 +76,20 @@ def check_fleet(
     `resume` checks only the nodes that are still incomplete, and `overwrite` checks all of them again; a
     failing record gives way only to a retest that reaches a verdict. With `redact`, the folder still keeps real names.
     """
-    names = expand(",".join(texts_of("hosts", hosts)))
+    nodes = ",".join(texts_of("hosts", hosts))
     soak_s = optional_seconds_of("soak_s", soak_s)
     require_callable("progress", progress)
     if whole_number_of("parallel", parallel) < 1:
         raise InputError("--parallel is the number of nodes checked at once. Give 1 or more.")
+    command = words_of("--command", command)
+    if not command:
+        raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
+    check_options = _check_options(quick, names_of("only", only), soak_s, gpus_of(gpus), disk, simulate)
+    engine, names = choose_engine(nodes, slurm=slurm, options=words_of("--engine-options", engine_options))
     plan = Plan(
-        engine=(Slurm if slurm else Ssh)(words_of("--engine-options", engine_options)),
-        command=words_of("--command", command),
-        options=_check_options(quick, names_of("only", only), soak_s, gpus_of(gpus), disk, simulate),
+        engine=engine,
+        command=command,
+        options=check_options,
         simulated=simulate is not None,
         expectations=expectations_in(expect) or [],
         orders=orders_in(ordered),

@@ -1,14 +1,12 @@
 """Run `check` on many nodes, and keep each record as it arrives."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpuproof.errors import InputError
-from gpuproof.fleet.engines import Engine
 from gpuproof.fleet.folder import FleetFolder, VerdictOf, blank_record, note_problem
 from gpuproof.fleet.launch import Reply, run_all
 from gpuproof.fleet.replies import read_reply
+from gpuproof.fleet.session import Engine
 from gpuproof.record.expectations import Expectation
 from gpuproof.record.ordered import Order
 from gpuproof.record.record import Record
@@ -34,15 +32,9 @@ class Plan:
     parallel: int
     timeout_s: float
 
-    def __post_init__(self) -> None:
-        if not self.command:
-            raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
-        if missing := [program for program in self.engine.needs if not shutil.which(program)]:
-            raise InputError(f"There is no {missing[0]} on this machine's PATH. Install it, or run from a login node.")
-
     def command_for(self, host: str) -> list[str]:
         remote = [word.replace(HOST_PLACEHOLDER, host) for word in (*self.command, "check", *self.options)]
-        return self.engine.command(host, [*remote, "-o", "-"], self.timeout_s)
+        return [*remote, "-o", "-"]
 
 
 def collect(
@@ -81,7 +73,8 @@ def collect(
         folder.keep(reply.host, record, problem)
         on_record(reply.host, record)
 
-    run_all({host: plan.command_for(host) for host in hosts}, keep, parallel=plan.parallel, timeout_s=plan.timeout_s)
+    commands = {host: plan.command_for(host) for host in hosts}
+    run_all(plan.engine, commands, keep, parallel=plan.parallel, timeout_s=plan.timeout_s)
 
 
 def _gpus_in(record: Record) -> frozenset[str]:

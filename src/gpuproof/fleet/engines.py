@@ -1,123 +1,20 @@
-"""The programs that start a command on another node. Each keeps the user's own configuration."""
+"""Pick the engine and the hosts from the user's options."""
 
-import os
-import re
-import shlex
-import subprocess
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from math import ceil
-from typing import ClassVar, Protocol
 
-from gpuproof.errors import UnavailableError
+from gpuproof.errors import InputError
+from gpuproof.fleet.session import Engine
+from gpuproof.fleet.slurm import Slurm
+from gpuproof.fleet.ssh import Ssh
 from gpuproof.hostlist import expand
 
-# ssh sends no signal when its connection ends, so the check would go on loading the GPUs. This stops it when its
-# standard input closes, which also leaves the connection open for the record of what it had measured. It first
-# waits for a line, since an ssh that passes on no input (-n, StdinNull, a wrapper) would stop every check at once.
-_STOP_WHEN_INPUT_ENDS = (
-    'exec 3<&0; (read -r _ && { read -r _; kill -TERM $$; }) <&3 >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
-)
-# A node that has crashed closes no connection. ssh gives up after three unanswered probes.
-_SSH_PATIENCE_S = 30
-# Slurm would queue for ever for a node that is down, drained or busy.
-_QUEUE_PATIENCE_S = 60
-# srun reads these as options. They describe the whole job or an outer step, and would make one node's step ask for
-# more than the node has, or bind it to another step's CPUs.
-_SHAPE_OF_THE_JOB = re.compile(
-    r"S(?:LURM|RUN)_(?:GPUS|(?:CPUS|MEM|NTASKS|TRES)_PER_|(?:CPU|GPU|MEM|TRES)_BIND|(?:STEP_)?GRES$|EXACT|EXCLUSIVE)"
-)
 
-
-class Engine(Protocol):
-    needs: ClassVar[tuple[str, ...]]
-    """The programs that it runs."""
-
-    def command(self, host: str, remote: Sequence[str], timeout_s: float) -> list[str]:
-        """What to run here so that `remote` runs on `host`, until it ends or its standard input closes after a line."""
-
-
-def _stoppable(remote: Sequence[str]) -> list[str]:
-    return ["sh", "-c", _STOP_WHEN_INPUT_ENDS, "sh", *remote]
-
-
-@dataclass(frozen=True)
-class Ssh:
-    needs: ClassVar[tuple[str, ...]] = ("ssh",)
-    options: Sequence[str] = ()
-
-    def command(self, host: str, remote: Sequence[str], timeout_s: float) -> list[str]:
-        settings = ("BatchMode=yes", f"ConnectTimeout={_SSH_PATIENCE_S}", f"ServerAliveInterval={_SSH_PATIENCE_S}")
-        defaults = [word for setting in settings for word in ("-o", setting)]
-        # The first value of a setting wins, so the user's come first.
-        return ["ssh", *self.options, *defaults, "-T", "--", host, shlex.join(_stoppable(remote))]
-
-
-@dataclass(frozen=True)
-class Slurm:
-    """One job to a node, so that a node that dies or never starts holds up no other. In an allocation, one step."""
-
-    needs: ClassVar[tuple[str, ...]] = ("srun", "scontrol")
-    options: Sequence[str] = ()
-
-    def command(self, host: str, remote: Sequence[str], timeout_s: float) -> list[str]:
-        start = self._step_on(host) if "SLURM_JOB_ID" in os.environ else self._job_on(host, timeout_s)
-        defaults = ["--job-name=gpuproof", "--mpi=none", f"--immediate={_QUEUE_PATIENCE_S}"]
-        if "SLURM_JOB_ID" in os.environ and self._gpus_of(host) and not self._allocated_gpus.get(host):
-            # Slurm hides no GPU from a step that has none, unless the site confines devices.
-            remote = ["env", "CUDA_VISIBLE_DEVICES=", *remote]
-        # The last value of an option wins, so the user's come after the defaults.
-        place = ["--nodes=1", "--ntasks=1", f"--nodelist={host}"]
-        return [*start, *defaults, *self.options, *place, *_stoppable(remote)]
-
-    def _job_on(self, host: str, timeout_s: float) -> list[str]:
-        node = self._nodes.get(host, {})
-        cpus = node.get("CPUEfctv") or node.get("CPUTot", "1")
-        # With --exclusive the job owns the whole node, but its step gets one CPU and no GPU unless it asks.
-        start = ["srun", "--exclusive", "--mem=0", f"--cpus-per-task={cpus}", f"--time={ceil(timeout_s / 60) + 1}"]
-        if gpus := self._gpus_of(host):
-            start.append(f"--gres=gpu:{gpus}")
-        return start
-
-    def _step_on(self, host: str) -> list[str]:
-        without = [word for name in os.environ if _SHAPE_OF_THE_JOB.match(name) for word in ("-u", name)]
-        # The shell of `srun --pty` is a step too, and holds what was allocated.
-        start = ["env", *without, "srun", "--whole", "--overlap"]
-        if gpus := self._allocated_gpus.get(host):
-            # A total may be spread unevenly, and then --gres is refused the larger shares. Not every site has --gpus.
-            start.append(f"--gpus={gpus}" if "TresPerJob=" in self._job else f"--gres=gpu:{gpus}")
-        return start
-
-    def _gpus_of(self, host: str) -> int:
-        return _count_gpus(self._nodes.get(host, {}).get("Gres", ""))
-
-    @cached_property
-    def _nodes(self) -> dict[str, dict[str, str]]:
-        """What Slurm knows of each node."""
-        lines = _ask_slurm("--oneliner", "show", "nodes").splitlines()
-        nodes = (dict(reversed(re.findall(r"(\w+)=(\S*)", line))) for line in lines)
-        return {node["NodeName"]: node for node in nodes if "NodeName" in node}
-
-    @cached_property
-    def _job(self) -> str:
-        """Slurm's account of the allocation that this runs in."""
-        return _ask_slurm("--details", "show", "job", os.environ["SLURM_JOB_ID"])
-
-    @cached_property
-    def _allocated_gpus(self) -> dict[str, int]:
-        """How many GPUs this job has on each of its nodes."""
-        shares = re.findall(r"^ +Nodes=(\S+) .* GRES=(\S*)", self._job, re.MULTILINE)
-        return {host: _count_gpus(resources) for hosts, resources in shares for host in expand(hosts)}
-
-
-def _ask_slurm(*question: str) -> str:
-    asked = subprocess.run(["scontrol", *question], capture_output=True, errors="replace")
-    if asked.returncode:
-        raise UnavailableError(f"Slurm doesn't answer: {' '.join(asked.stderr.split())}. Try scontrol ping.")
-    return asked.stdout
-
-
-def _count_gpus(resources: str) -> int:
-    """The GPUs in `gpu:a100:4(S:0),gpu:t4:2,shard:8`."""
-    return sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^,(]*:)?(\d+)(?=[,(]|$)", resources)))
+def choose_engine(nodes: str, *, slurm: bool = False, options: Sequence[str] = ()) -> tuple[Engine, list[str]]:
+    """The engine, which is ssh unless another is asked for, and the hosts that `nodes` names."""
+    hosts = expand(nodes)
+    engine = Slurm(options) if slurm else Ssh(options)
+    for program in engine.needs:
+        if not shutil.which(program):
+            raise InputError(f"There is no {program} on this machine's PATH. Install it, or run from a login node.")
+    return engine, hosts
