@@ -2,8 +2,8 @@
 
 from gpuproof.analysis.links.normal_rates import name_link
 from gpuproof.analysis.ports.counter_limits import PORT_LIMITS
-from gpuproof.analysis.ports.roles import Role
 from gpuproof.analysis.ports.rules import like_ports_of
+from gpuproof.record.port_roles import Role
 from gpuproof.record.ports import Port
 from gpuproof.record.record import Record
 from gpuproof.report.tables import Table, if_known, tabulate

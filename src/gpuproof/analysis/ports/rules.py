@@ -9,9 +9,9 @@ from gpuproof.analysis.card import Result
 from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.links.normal_rates import name_link, raw_bits_per_s
 from gpuproof.analysis.ports.counter_limits import PORT_LIMITS, SHORTEST_WINDOW_S
-from gpuproof.analysis.ports.roles import GPU_COUNTS_WITH_A_RAIL_EACH, LikePorts, sort_ports
 from gpuproof.analysis.problems import Problem, Sighting, report_sightings
 from gpuproof.analysis.subjects import Subject
+from gpuproof.record.port_roles import GPU_COUNTS_WITH_A_RAIL_EACH, LikePorts, sort_ports
 from gpuproof.record.ports import Port
 from gpuproof.record.record import Record
 from gpuproof.text import count_of, join_with_and
