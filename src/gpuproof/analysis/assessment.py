@@ -26,6 +26,7 @@ from gpuproof.analysis.incidents import judge_incidents
 from gpuproof.analysis.ledger import Ledger, NotChecked, Verdict, Weight
 from gpuproof.analysis.links.judge import judge_links
 from gpuproof.analysis.links.survey import LinkSurvey, survey_links
+from gpuproof.analysis.network.diagnosis import NetworkDiagnosis
 from gpuproof.analysis.other_hosts import enter_other_hosts
 from gpuproof.analysis.ports.rules import judge_ports
 from gpuproof.analysis.problems import report_sightings
@@ -50,6 +51,7 @@ class Judgement:
     ledger: Ledger
     links: LinkSurvey
     diagnosis: Diagnosis
+    network: NetworkDiagnosis | None
 
     @property
     def simulated(self) -> bool:
@@ -74,6 +76,7 @@ class Judgement:
 
 def judge(record: Record) -> Judgement:
     ledger, links, diagnosis = _apply_rules(record)
+    network = _judge_network(ledger, record)
     other_hosts = {}
     for host in record.other_hosts:
         own = _apply_rules(host)[0]
@@ -82,7 +85,16 @@ def judge(record: Record) -> Judgement:
     if ledger.verdict() == "incomplete" and not any(omission.blocks_pass for omission in ledger.not_checked()):
         ledger.unjudged(Subject.INPUT, [], _why_nothing_was_judged(record, diagnosis), Weight.GAP)
     findings = _findings_in(ledger, record)
-    return Judgement(record, ledger.verdict(), findings, ledger.not_checked(), ledger, links, diagnosis)
+    return Judgement(record, ledger.verdict(), findings, ledger.not_checked(), ledger, links, diagnosis, network)
+
+
+def _judge_network(ledger: Ledger, record: Record) -> NetworkDiagnosis | None:
+    if record.network is None:
+        return None
+    # Imported here, since few records need it and start-up counts.
+    from gpuproof.analysis.network.rules import judge_network
+
+    return judge_network(ledger, record.network)
 
 
 def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis]:

@@ -113,6 +113,20 @@ HOST_ERROR = FindingKind("host-error", "host hardware errors",
 ACS_ENABLED = FindingKind("acs-enabled", "ACS is on",
     "On bare metal, turn off ACS on the PCIe switches between the GPUs and the network cards. A VM needs it on.",
     expected="ACS off on the GPUs' switches", tool="lspci -vvv", sections="machine")
+OVERSUBSCRIBED = FindingKind("oversubscribed", "an oversubscribed fabric",
+    "If the fabric was built that way, keep each job under as few switches as you can.", sections="network")
+SLOW_UPLINK = FindingKind("slow-uplink", "a slow uplink",
+    "Look for links that are down or slow between their switch and the spine (`iblinkinfo`, or the switch's own "
+    "status).", expected="uplinks that carry as much as the others", tool="ib_write_bw", sections="network")
+SLOW_PATH = FindingKind("slow-path", "a slow path between nodes",
+    "Trace the route between them (`ibtracert`), and read the error counters of the switches on it.",
+    expected="the rate of the other pairs", tool="ib_write_bw", sections="network")
+SLOW_PORT = FindingKind("slow-port", "a slow network port",
+    "Reseat its cable and its card, and read the errors on the switch's port (`mlxlink`, `perfquery`).",
+    expected="the rate of like ports", tool="ib_write_bw", sections="network")
+SLOW_NODE = FindingKind("slow-node", "a slow node",
+    "Compare its drivers, firmware, ACS and IOMMU settings with a sound node's: `gpuproof fleet` shows what differs.",
+    expected="the rate of the other nodes", tool="ib_write_bw", sections="network")
 SOCKET_FALLBACK = FindingKind("socket-fallback", "NCCL fell back to TCP",
     "If the hosts have InfiniBand, RoCE or EFA, give the container /dev/infiniband and its libraries, and check "
     "NCCL_IB_DISABLE and NCCL_IB_HCA.", expected="RDMA between hosts")

@@ -38,6 +38,12 @@ class Subject(StrEnum):
     HOST = "Host"
     PORTS = "Network ports"
     NETWORK = "Network"
+    NETWORK_NODES = "Nodes respond"
+    NETWORK_ROUTE = "NCCL transport"
+    NETWORK_RATES = "Node-to-node rate"
+    UPLINKS = "Switch uplinks"
+    NETWORK_DATA = "Transferred data"
+    NETWORK_ALL_REDUCE = "All-reduce"
     JOB = "Job"
     HOSTS = "Hosts of the job"
     BASELINE = "Baseline"
@@ -54,6 +60,8 @@ SETTINGS = frozenset(
         Subject.HOST_LIMITS,
         Subject.ACS,
         Subject.PORTS,
+        Subject.NETWORK_NODES,
+        Subject.NETWORK_ROUTE,
         Subject.HOSTS,
     }
 )

@@ -24,20 +24,20 @@ class LikePorts:
 
     @property
     def usual_gbit_s(self) -> float | None:
-        return _commonest([port.gbit_s for port in self.ports])
+        return commonest_rate([port.gbit_s for port in self.ports])
 
     @property
     def capacity_gbit_s(self) -> float:
         """When all are sound. Ports that have all gone down, or slowed, had a better rate before."""
         best_gbit_s = [max(port.gbit_s or 0, port.earlier_gbit_s or 0) for port in self.ports]
-        return len(self.ports) * (_commonest(best_gbit_s) or 0)
+        return len(self.ports) * (commonest_rate(best_gbit_s) or 0)
 
     @property
     def is_in_use(self) -> bool:
         return self.role in ("rail", "other")
 
 
-def _commonest(rates_gbit_s: Sequence[float | None]) -> float | None:
+def commonest_rate(rates_gbit_s: Sequence[float | None]) -> float | None:
     """In a tie, the higher."""
     counts = Counter(gbit_s for gbit_s in rates_gbit_s if gbit_s)
     return max(counts, key=lambda gbit_s: (counts[gbit_s], gbit_s), default=None)
@@ -75,7 +75,7 @@ def _place_on_card(port: Port) -> tuple[str, int]:
 
 
 def _split_by_use(ports: list[Port], gpu_count: int) -> list[LikePorts]:
-    usual_gbit_s = _commonest([port.gbit_s for port in ports])
+    usual_gbit_s = commonest_rate([port.gbit_s for port in ports])
     sound = [port for port in ports if port.is_active and port.gbit_s == usual_gbit_s]
     in_use = [port for port in ports if port.is_active or port.was_active]
     unused = [port for port in ports if port not in in_use]

@@ -17,7 +17,7 @@ from gpuproof.record.record import Record
 from gpuproof.text import count_of, join_with_and
 
 _PORTS = Subject.PORTS
-_DOWN = Problem(_PORTS, kinds.PORT_DOWN, "fail", "The network link of {} is down.")
+LINK_DOWN = Problem(_PORTS, kinds.PORT_DOWN, "fail", "The network link of {} is down.")
 _GONE = Problem(
     _PORTS,
     kinds.PORT_DOWN,
@@ -25,7 +25,7 @@ _GONE = Problem(
     "The network card of {} has gone.",
     "Look for the card in `lspci` and `sudo dmesg`.",
 )
-_LOW_RATE = Problem(_PORTS, kinds.DEGRADED_PORT, "fail", "The network link of {} has trained at a lower rate.")
+LOW_RATE = Problem(_PORTS, kinds.DEGRADED_PORT, "fail", "The network link of {} has trained at a lower rate.")
 _NARROW_SLOT = Problem(
     _PORTS,
     kinds.DEGRADED_PORT,
@@ -48,17 +48,21 @@ def like_ports_of(record: Record) -> list[LikePorts]:
 def judge_ports(ledger: Ledger, record: Record) -> None:
     groups = like_ports_of(record)
     in_use = [group for group in groups if group.is_in_use]
+    report_sightings(ledger, port_sightings(in_use))
+    _report_missing_rail(ledger, in_use, _gpu_count(record))
+    if in_use:
+        ledger.judged(_PORTS, [], "reported", _result(in_use))
+    _note_what_is_unknown(ledger, groups)
+
+
+def port_sightings(in_use: Sequence[LikePorts], host: str | None = None) -> list[Sighting]:
     sightings = {}
     for group in in_use:
         for port in group.ports:
             for problem, account in _problems_of(port, group):
                 graded = problem if group.role == "rail" else _as_warning(problem)
-                sightings[graded, port.name] = Sighting(graded, None, account, port.origin, port.name, port.name)
-    report_sightings(ledger, sightings.values())
-    _report_missing_rail(ledger, in_use, _gpu_count(record))
-    if in_use:
-        ledger.judged(_PORTS, [], "reported", _result(in_use))
-    _note_what_is_unknown(ledger, groups)
+                sightings[graded, port.name] = Sighting(graded, None, account, port.origin, port.name, port.name, host)
+    return list(sightings.values())
 
 
 def _gpu_count(record: Record) -> int:
@@ -74,7 +78,7 @@ def _problems_of(port: Port, group: LikePorts) -> Iterator[tuple[Problem, str]]:
     if port.is_gone:
         yield _GONE, "it was there before"
     elif port.state and not port.is_active:
-        yield _DOWN, _why_down(port, group)
+        yield LINK_DOWN, _why_down(port, group)
     elif port.gbit_s:
         yield from _slow_links(port, port.gbit_s, group)
     yield from _rising_errors(port)
@@ -94,7 +98,7 @@ def _slow_links(port: Port, gbit_s: float, group: LikePorts) -> Iterator[tuple[P
     normal_gbit_s = max(group.usual_gbit_s or 0, port.earlier_gbit_s or 0)
     if gbit_s < normal_gbit_s:
         than = "on like ports" if normal_gbit_s == group.usual_gbit_s else "before"
-        yield _LOW_RATE, f"{gbit_s:g} Gb/s, against {normal_gbit_s:g} {than}"
+        yield LOW_RATE, f"{gbit_s:g} Gb/s, against {normal_gbit_s:g} {than}"
     possible = [link for link in (port.pcie_max, *(each.pcie for each in group.ports)) if link]
     best = max(possible, key=lambda link: raw_bits_per_s(link) or 0, default=None)
     carried_bits_per_s = port.pcie and raw_bits_per_s(port.pcie)

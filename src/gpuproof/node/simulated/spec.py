@@ -1,20 +1,17 @@
 """Node files: what a simulated node is made of, and what is wrong with it."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from gpuproof.errors import InputError
 from gpuproof.node.simulated.host_spec import HostSpec
+from gpuproof.node.simulated.spec_files import SpecFiles
 from gpuproof.record.base import Model
 from gpuproof.record.telemetry import Sensor
-from gpuproof.toml_file import read_toml
 from gpuproof.units import GIB
 
 # Above the largest NVLink domain, 72. The time of a check grows with the square of the count.
 MAX_SIMULATED_GPUS = 128
-_BUILT_IN_FOLDER = Path(__file__).with_name("nodes")
 
 FaultKind = Literal[
     "narrow-link",
@@ -191,28 +188,6 @@ class NodeSpec(CardSettings):
         return self
 
 
-def built_in_names() -> list[str]:
-    return sorted(path.stem for path in _BUILT_IN_FOLDER.glob("*.toml"))
-
-
-def load_spec(name_or_path: str | Path) -> NodeSpec:
-    """The built-in node of this name, or else the node file at this path."""
-    path = _BUILT_IN_FOLDER / f"{name_or_path}.toml" if name_or_path in built_in_names() else Path(name_or_path)
-    table = read_toml(path, f"Name a node file, or a built-in node: {', '.join(built_in_names())}.")
-    try:
-        return NodeSpec.model_validate(table, strict=True)
-    except ValidationError as error:
-        raise InputError(f"{path} is not a valid node file: {_problems(error)}. See docs/simulation.md.") from error
-
-
-def _problems(error: ValidationError) -> str:
-    """The first few, with tables counted from 1 as a reader counts them."""
-    sentences = []
-    for problem in error.errors()[:3]:
-        place = " ".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
-        text = {"extra_forbidden": "unknown key", "missing": "this key is required"}.get(problem["type"])
-        text = text or problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "literal_error":
-            text += f", not {problem['input']!r}"
-        sentences.append(f"{place}: {text}" if place else text)
-    return "; ".join(sentences)
+_FILES = SpecFiles("node", NodeSpec)
+built_in_names = _FILES.built_in_names
+load_spec = _FILES.load

@@ -1,0 +1,33 @@
+"""All that the flows so far show. The planner and the rules both start from it."""
+
+from dataclasses import dataclass
+
+from gpuproof.analysis.network.paths import OddPath, odd_paths, odd_trials
+from gpuproof.analysis.network.port_states import PortStates, port_states_of
+from gpuproof.analysis.network.switches import Switches, switches_of
+from gpuproof.analysis.network.trials import Flags, Trials, trials_of
+from gpuproof.analysis.network.uplinks import Fabric, fabric_of
+from gpuproof.record.network import Network
+
+
+@dataclass(frozen=True)
+class Inference:
+    trials: Trials
+    ports: PortStates
+    switches: Switches
+    fabric: Fabric
+    is_odd: Flags
+    """For each trial: it was slow or it failed, and neither a port nor an uplink explains that."""
+    odd_paths: list[OddPath]
+
+
+def infer(network: Network) -> Inference:
+    trials = trials_of(network)
+    ports = port_states_of(trials)
+    switches = switches_of(trials, ports)
+    if ports.is_suspect.any() and ports.usual_share.min() < 1:
+        # A trial under one switch is as good as a quiet one, so knowing the switches settles more ports.
+        ports = port_states_of(trials, switches.are_together(trials) & ~trials.is_under_load)
+    fabric = fabric_of(trials, ports, switches)
+    is_odd = odd_trials(trials, ports, switches, fabric)
+    return Inference(trials, ports, switches, fabric, is_odd, odd_paths(trials, is_odd))

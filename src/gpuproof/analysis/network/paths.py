@@ -1,0 +1,49 @@
+"""Pairs of nodes that were slow or failed together, though neither a port nor an uplink explains it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuproof.analysis.network.port_states import PortStates
+from gpuproof.analysis.network.switches import Switches
+from gpuproof.analysis.network.trials import Flags, Trials, numbers_of
+from gpuproof.analysis.network.uplinks import Fabric
+
+# Real flows share a full uplink unevenly, so only one far under its fair share is odd.
+_LEAST_OF_FAIR_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class OddPath:
+    nodes: tuple[int, int]
+    trials: list[int]
+    """Those that no retest has cleared."""
+    round_count: int
+
+
+def odd_trials(trials: Trials, states: PortStates, switches: Switches, fabric: Fabric) -> Flags:
+    is_odd = switches.is_congested.copy()
+    group, fair_share = np.full(trials.node_count, -1), np.ones((trials.node_count, trials.rail_count))
+    for number, uplink in enumerate(fabric.uplinks):
+        group[uplink.nodes], fair_share[uplink.nodes] = number, uplink.shares
+    least_fair_share = fair_share.ravel()[trials.ports].min(axis=1)
+    may_be_full = (group[trials.nodes[:, 0]] != group[trials.nodes[:, 1]]) & (least_fair_share < 1)
+    is_odd &= ~may_be_full | (trials.share < _LEAST_OF_FAIR_SHARE * least_fair_share)
+    is_odd |= trials.has_failed & states.is_valid & states.is_proven[trials.ports].all(axis=1)
+    return np.asarray(is_odd & ~states.is_suspect[trials.ports].any(axis=1))
+
+
+def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:
+    """Only gpuproof's own later trial of the same two ports clears one."""
+    keys = trials.ports[:, 0] * trials.node_count + trials.nodes[:, 1]
+    is_fine = np.isin(keys, keys[is_odd]) & ~is_odd & ~trials.has_failed
+    last_fine_round: dict[int, int] = defaultdict(int)
+    for trial in np.flatnonzero(is_fine):
+        last_fine_round[keys[trial]] = max(last_fine_round[keys[trial]], trials.round[trial])
+    by_nodes = defaultdict(list)
+    for trial in numbers_of(is_odd):
+        if trials.round[trial] >= last_fine_round[keys[trial]]:
+            first, second = trials.nodes[trial].tolist()
+            by_nodes[first, second].append(trial)
+    return [OddPath(nodes, odd, len(set(trials.round[odd].tolist()))) for nodes, odd in sorted(by_nodes.items())]

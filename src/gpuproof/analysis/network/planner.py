@@ -1,0 +1,170 @@
+"""The next round, chosen from what is still uncertain.
+
+First all nodes are paired at random, then the ports that were never fast are retested, and then the uplinks are
+loaded. Pairs that were slow for no known reason get one more try, and an all-reduce ends the test.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpuproof.analysis.network.inference import Inference, infer
+from gpuproof.analysis.network.pairing import Couple, Pairing, round_robin, turn_count
+from gpuproof.analysis.network.sound_nodes import ring_of_sound_nodes
+from gpuproof.analysis.network.thresholds import LEAST_SHARE_OF_LINE_RATE
+from gpuproof.analysis.network.trials import Flags
+from gpuproof.record.network import Network, Pair, Purpose
+
+MOST_ROUNDS = 12
+MOST_ROUNDS_IF_OVERSUBSCRIBED = 30
+_SURVEY_ROUNDS = 3
+# Among few nodes, chance often pairs so many under their own switch that a thin uplink isn't full.
+_LOADED_ROUNDS_BY_MOST_NODES = {128: 7, 512: 5}
+_ROUNDS_FOR_THIN_UPLINKS = 5
+_ROUNDS_KEPT_FOR_UPLINKS = 3
+_EARLY_ROUNDS_FOR_SWITCHES = 9
+# Retests prove this share of an oversubscribed fabric's ports in a round. Finding the switches first may be quicker.
+_SHARE_PROVEN_BY_RETESTS = 0.1
+_TRIES_OF_A_PATH = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    purpose: Purpose
+    pairs: list[Pair] = field(default_factory=list)
+    ring: list[str] = field(default_factory=list)
+    """The nodes of the all-reduce, on `rails`."""
+    rails: list[int] = field(default_factory=list)
+
+
+def plan_next_round(network: Network) -> Plan | None:
+    """None when the test is over."""
+    if "all-reduce" in network.rounds:
+        return None
+    if network.all_pairs and len(network.rounds) < turn_count(len(network.nodes)):
+        return _all_pairs_round(network)
+    planner = _Planner(network, infer(network))
+    for step in planner.steps():
+        if (plan := step()) and (plan.pairs or plan.ring):
+            return plan
+    return None
+
+
+def _all_pairs_round(network: Network) -> Plan:
+    """Each rail is at another turn, so that one round can show a hung node."""
+    first_round = network.model_copy(update={"flows": [flow for flow in network.flows if flow.round in (1, 2, 3)]})
+    inference = infer(first_round)
+    can_take_part = _ports_that_can_take_part(network, inference).reshape(len(network.nodes), -1)
+    pairs = []
+    for rail in range(inference.trials.rail_count):
+        for first, second in round_robin(len(network.nodes), len(network.rounds) + rail):
+            if can_take_part[first, rail] and can_take_part[second, rail]:
+                pairs.append(Pair(rail, network.nodes[first].name, network.nodes[second].name))
+    return Plan("survey", pairs)
+
+
+def _ports_that_can_take_part(network: Network, inference: Inference) -> Flags:
+    is_present = np.repeat([node.problem is None for node in network.nodes], inference.trials.rail_count)
+    return np.asarray(is_present & (inference.trials.rated_share > 0) & ~inference.ports.is_hung)
+
+
+class _Planner:
+    def __init__(self, network: Network, inference: Inference) -> None:
+        self._network, self._inference, self._trials = network, inference, inference.trials
+        self._can_take_part = _ports_that_can_take_part(network, inference)
+        self._pairing = Pairing(inference, self._can_take_part, len(network.rounds))
+        self._is_oversubscribed = inference.fabric.shape == "oversubscribed" or (
+            inference.fabric.shape == "even" and inference.ports.usual_share.min() < 1 and len(network.nodes) > 5
+        )
+        most_rounds = MOST_ROUNDS_IF_OVERSUBSCRIBED if self._is_oversubscribed else MOST_ROUNDS
+        if network.all_pairs:
+            most_rounds += max(0, turn_count(len(network.nodes)) - _SURVEY_ROUNDS)
+        # The last round is the all-reduce.
+        self._rounds_left = most_rounds - 1 - len(network.rounds)
+
+    def steps(self) -> list[Callable[[], Plan | None]]:
+        """The first that has something to run decides the round."""
+        if self._rounds_left <= 0 or self._has_only_failed():
+            return [self._all_reduce]
+        return [
+            self._survey,
+            self._try_alone,
+            self._find_switches_first,
+            self._retest_ports,
+            self._load_uplinks,
+            self._retest_paths,
+            self._all_reduce,
+        ]
+
+    def _has_only_failed(self) -> bool:
+        has_surveyed = len(self._network.rounds) >= min(_SURVEY_ROUNDS, turn_count(self._trials.node_count))
+        return has_surveyed and bool(self._trials.has_failed.all())
+
+    def _survey(self) -> Plan | None:
+        return self._plan("survey", self._pairing.survey) if len(self._network.rounds) < _SURVEY_ROUNDS else None
+
+    def _try_alone(self) -> Plan | None:
+        """If no pair came near its line rate, either the ports are all slow or the uplinks were all full."""
+        has_reached_line_rate = self._trials.sound_gb_s >= LEAST_SHARE_OF_LINE_RATE * self._trials.line_gb_s
+        if has_reached_line_rate.all() or "ports" in self._network.rounds or self._trials.node_count < 4:
+            return None
+        if self._inference.ports.is_suspect.any():
+            return None
+        return self._plan("ports", lambda rail: iter(list(self._pairing.survey(rail))[:1]))
+
+    def _find_switches_first(self) -> Plan | None:
+        if not self._is_oversubscribed or self._inference.fabric.are_groups_whole:
+            return None
+        is_first = self._trials.round <= _SURVEY_ROUNDS
+        share_under_one_switch = 1 - self._inference.switches.is_congested[is_first].mean()
+        is_quicker = share_under_one_switch * self._trials.rail_count > _SHARE_PROVEN_BY_RETESTS
+        if is_quicker and self._network.rounds.count("uplinks") < _EARLY_ROUNDS_FOR_SWITCHES:
+            return self._uplinks_round()
+        return None
+
+    def _retest_ports(self) -> Plan | None:
+        has_uplinks_to_load = self._inference.switches.is_held_back.any() and "uplinks" not in self._network.rounds
+        if has_uplinks_to_load and self._rounds_left <= _ROUNDS_KEPT_FOR_UPLINKS:
+            return None
+        return self._plan("ports", self._pairing.retests)
+
+    def _load_uplinks(self) -> Plan | None:
+        inference, node_count = self._inference, self._trials.node_count
+        if node_count < 4 or (self._rounds_left == 1 and (inference.odd_paths or not inference.fabric.uplinks)):
+            return None
+        loaded_rounds = self._network.rounds.count("survey") + self._network.rounds.count("uplinks")
+        wanted = next((rounds for most, rounds in _LOADED_ROUNDS_BY_MOST_NODES.items() if node_count <= most), 0)
+        wanted = min(wanted, turn_count(node_count))
+        if inference.switches.is_congested.any():
+            is_low = inference.switches.is_congested & self._trials.is_under_load
+            first_round = int(self._trials.round[is_low].min(initial=len(self._network.rounds)))
+            wanted = max(wanted, max(first_round, self._network.rounds.count("survey")) + _ROUNDS_FOR_THIN_UPLINKS)
+        if loaded_rounds < wanted or not inference.fabric.are_groups_whole:
+            return self._uplinks_round()
+        return None
+
+    def _uplinks_round(self) -> Plan:
+        some_rest = self._network.rounds.count("uplinks") % 3 != 0 and self._inference.switches.is_held_back.sum() > 3
+        return self._plan("uplinks", lambda rail: self._pairing.uplinks(rail, some_rest=bool(some_rest)))
+
+    def _retest_paths(self) -> Plan:
+        is_free = self._can_take_part.copy()
+        pairs = []
+        for path in sorted(self._inference.odd_paths, key=lambda path: path.round_count):
+            for trial in path.trials if path.round_count < _TRIES_OF_A_PATH else []:
+                if is_free[ports := self._trials.ports[trial]].all():
+                    is_free[ports] = False
+                    pairs.append(self._named(int(self._trials.rail[trial]), path.nodes))
+        return Plan("ports", pairs)
+
+    def _all_reduce(self) -> Plan:
+        ring, rails = ring_of_sound_nodes(self._network, self._inference)
+        return Plan("all-reduce", ring=ring, rails=rails)
+
+    def _plan(self, purpose: Purpose, couples_on: Callable[[int], Iterator[Couple]]) -> Plan:
+        rails = range(self._trials.rail_count)
+        return Plan(purpose, [self._named(rail, couple) for rail in rails for couple in couples_on(rail)])
+
+    def _named(self, rail: int, couple: Couple) -> Pair:
+        return Pair(rail, self._trials.node_names[couple[0]], self._trials.node_names[couple[1]])

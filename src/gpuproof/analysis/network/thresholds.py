@@ -1,0 +1,16 @@
+"""The figures by which the network is judged. docs/network.md gives their reasons to users."""
+
+SOUND_SHARE = 0.8
+"""Of a sound pair's rate. Healthy pairs lie on levels 10% apart, and a part that is 30% slow must be found."""
+
+LEAST_SHARE_OF_LINE_RATE = 0.72
+"""For NCCL. Healthy pairs reach 78-96% of their ports' line rate, and one that is 30% slow at most 67%."""
+
+THIN_UPLINK_SHARE = 0.7
+"""Of what the other switches' uplinks carry. One that has lost half must be found."""
+
+FAILING_UPLINK_SHARE = 0.6
+"""Under this a thin uplink fails, and above it warns."""
+
+ALL_REDUCE_WARN_SHARE, ALL_REDUCE_FAIL_SHARE = 0.5, 0.3
+"""Of what pairs carried under load. A healthy ring through many nodes reaches 80-96% of the line rate."""

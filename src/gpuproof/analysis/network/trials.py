@@ -1,0 +1,223 @@
+"""The flows as a table of trials: two nodes on one rail, and how near they came to a sound pair's rate."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuproof.analysis.network.thresholds import SOUND_SHARE
+from gpuproof.record.network import Network, NetworkFlow, part_name
+from gpuproof.record.port_roles import commonest_rate
+from gpuproof.record.telemetry import Floats
+
+Integers = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+# No port carries more than its line rate, so a flow that is clearly faster took another way.
+_ABOVE_LINE_RATE = 1.1
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Columns with a row for each trial. Ports are numbered `node * rail_count + rail`.
+
+    Other tools' runs have no rails, so each of their tests counts as one.
+    """
+
+    node_names: list[str]
+    port_names: dict[int, str | None]
+    rail_count: int
+    is_imported: bool
+    rated_share: Floats
+    """For each port, its line rate as a share of the usual one on its rail, up to 1. 0 if there is no such port."""
+    sound_gb_s: Floats
+    """For each rail, what sound pairs carry."""
+    line_gb_s: Floats
+    """For each rail, the usual line rate. NaN if it is unknown."""
+
+    flows: list[list[NetworkFlow]]
+    nodes: Integers
+    """Two for each trial."""
+    rail: Integers
+    round: Integers
+    is_under_load: Flags
+    """All the other nodes were sending too. It is assumed of other tools' runs."""
+    gb_s: Floats
+    """Of the slower direction. 0 if either failed."""
+    share: Floats
+    """That, as a share of `sound_gb_s`."""
+    imbalance: Floats
+    """The logarithm of the faster direction over the slower, which shows the noise."""
+    has_failed: Flags
+    has_hung: Flags
+
+    @property
+    def node_count(self) -> int:
+        return len(self.node_names)
+
+    @property
+    def port_count(self) -> int:
+        return self.node_count * self.rail_count
+
+    @cached_property
+    def ports(self) -> Integers:
+        """Two for each trial."""
+        return self.nodes * self.rail_count + self.rail[:, None]
+
+    @cached_property
+    def moment(self) -> Integers:
+        """Trials of one moment ran in one round on one rail, and so competed for the same uplinks."""
+        return self.round * self.rail_count + self.rail
+
+    def by_node_and_rail(self, of_each_port: NDArray[Any]) -> NDArray[Any]:
+        return of_each_port.reshape(self.node_count, self.rail_count)
+
+    def nodes_with(self, is_true_of_port: Flags) -> Flags:
+        """For each node, whether it is true of any of its ports."""
+        return np.asarray(self.by_node_and_rail(is_true_of_port).any(axis=1))
+
+    def count_on_rails(self, is_true_of_port: Flags) -> Integers:
+        return np.asarray(self.by_node_and_rail(is_true_of_port).sum(axis=0))
+
+    def node_of(self, port: int) -> str:
+        return self.node_names[port // self.rail_count]
+
+    def part_of(self, port: int) -> str:
+        """`node7/mlx5_2`, or only the node where the port is unknown."""
+        return part_name(self.node_of(port), self.port_names[port]) or ""
+
+
+def trials_of(network: Network) -> Trials:
+    node_numbers = {node.name: number for number, node in enumerate(network.nodes)}
+    rails = _number_rails(network)
+    flows_by_trial = _pair_up(network, node_numbers, rails)
+    rail_count = max(rails.values(), default=0) + 1
+    keys = np.array(list(flows_by_trial), dtype=np.intp).reshape(-1, 5)
+    rounds, rail, nodes = keys[:, 0], keys[:, 1], keys[:, 2:4]
+    flows = list(flows_by_trial.values())
+
+    rates_gb_s = np.array([(each[0].gb_s or 0, each[-1].gb_s or 0) for each in flows], dtype=float).reshape(-1, 2)
+    failures = np.array([each[0].failure or each[-1].failure or "" for each in flows], dtype=str)
+    gb_s = np.where(failures == "", rates_gb_s.min(axis=1), 0)
+    imbalance = np.log(np.divide(rates_gb_s.max(axis=1), gb_s, out=np.ones_like(gb_s), where=gb_s > 0))
+
+    port_names, rated_share, line_gb_s = _describe_ports(network, rail_count, nodes * rail_count + rail[:, None])
+    has_usual_ports = (rated_share[nodes * rail_count + rail[:, None]] == 1).all(axis=1)
+    sound_gb_s = _sound_rates_gb_s(gb_s[has_usual_ports], rail[has_usual_ports], line_gb_s)
+    loads = np.array([True, *(purpose in ("survey", "uplinks") for purpose in network.rounds)])
+    return Trials(
+        node_names=list(node_numbers),
+        port_names=port_names,
+        rail_count=rail_count,
+        is_imported=network.transport is None,
+        rated_share=rated_share,
+        sound_gb_s=sound_gb_s,
+        line_gb_s=line_gb_s,
+        flows=flows,
+        nodes=nodes,
+        rail=rail,
+        round=rounds,
+        is_under_load=loads[np.minimum(rounds, len(loads) - 1)],
+        gb_s=gb_s,
+        share=np.divide(gb_s, sound_gb_s[rail], out=np.zeros_like(gb_s), where=sound_gb_s[rail] > 0),
+        imbalance=imbalance,
+        has_failed=failures != "",
+        has_hung=failures == "hang",
+    )
+
+
+def twins_of(network: Network) -> dict[str, str]:
+    """Each name that leads to the same machine as an earlier one, with that earlier name."""
+    first_with: dict[str, str] = {}
+    twins = {}
+    for node in network.nodes:
+        if node.identity and first_with.setdefault(node.identity, node.name) != node.name:
+            twins[node.name] = first_with[node.identity]
+    return twins
+
+
+def _number_rails(network: Network) -> dict[object, int]:
+    """By the node and port of each endpoint or, for other tools' runs, by the test."""
+    if network.transport is None:
+        return {test: number for number, test in enumerate(sorted({flow.test or "" for flow in network.flows}))}
+    return {(node.name, endpoint.name): endpoint.rail for node in network.nodes for endpoint in node.endpoints}
+
+
+def _pair_up(
+    network: Network, node_numbers: dict[str, int], rails: dict[object, int]
+) -> dict[tuple[int, ...], list[NetworkFlow]]:
+    """The two directions of each trial. A flow within one machine touches no cable, and is left out."""
+    twins = twins_of(network)
+    flows_by_trial = defaultdict(list)
+    for number, flow in enumerate(network.flows):
+        src, dst = flow.src_node or "", flow.dst_node or ""
+        rail = rails.get((src, flow.src_port) if network.transport else flow.test or "")
+        if rail is None or src not in node_numbers or dst not in node_numbers:
+            continue
+        if twins.get(src, src) == twins.get(dst, dst) or (flow.gb_s is None and flow.failure is None):
+            continue
+        first, second = sorted((node_numbers[src], node_numbers[dst]))
+        # Each run of another tool is a trial by itself.
+        flows_by_trial[flow.round or 0, rail, first, second, 0 if flow.round else number].append(flow)
+    return flows_by_trial
+
+
+def _describe_ports(
+    network: Network, rail_count: int, tried_ports: Integers
+) -> tuple[dict[int, str | None], Floats, Floats]:
+    """The ports' names, their rated shares, and each rail's line rate."""
+    names: dict[int, str | None] = dict.fromkeys(np.unique(tried_ports).tolist())
+    gbit_s = np.full((len(network.nodes), rail_count), np.nan)
+    for number, node in enumerate(network.nodes if network.transport else []):
+        for endpoint in node.endpoints:
+            names[number * rail_count + endpoint.rail] = endpoint.name
+            gbit_s[number, endpoint.rail] = endpoint.gbit_s or np.nan
+    usual_gbit_s = np.array([commonest_rate(column[column > 0].tolist()) or np.nan for column in gbit_s.T])
+    shares = np.fmin(gbit_s / usual_gbit_s, 1).ravel()
+    rated_share = np.zeros(len(shares))
+    rated_share[list(names)] = shares[list(names)]
+    return names, rated_share, usual_gbit_s / 8
+
+
+def _sound_rates_gb_s(gb_s: Floats, rail: Integers, line_gb_s: Floats) -> Floats:
+    """Rails with the same line rate are each other's siblings. Other tools' tests have none."""
+    sound_gb_s = np.zeros(len(line_gb_s))
+    for number, own_line_gb_s in enumerate(line_gb_s):
+        is_alike = (line_gb_s == own_line_gb_s)[rail] | (rail == number)
+        rates_gb_s = gb_s[is_alike & ~(gb_s > _ABOVE_LINE_RATE * own_line_gb_s)]
+        sound_gb_s[number] = _top_level(rates_gb_s)
+    return sound_gb_s
+
+
+def _top_level(rates_gb_s: Floats) -> float:
+    """The middle of the fastest cluster of rates. The plain median would be that of an oversubscribed fabric."""
+    if not len(rates_gb_s):
+        return 0.0
+    level_gb_s = float(rates_gb_s.max())
+    for _ in range(2):
+        level_gb_s = float(np.median(rates_gb_s[rates_gb_s >= SOUND_SHARE * level_gb_s]))
+    return level_gb_s
+
+
+def numbers_of(flags: Flags) -> list[int]:
+    """The places of those that are true."""
+    return list(np.flatnonzero(flags).tolist())
+
+
+def count_partners(trials: Trials, counts_for: Flags) -> Integers:
+    """For each port, the different partners in the trials that count for it. `counts_for` has two flags for each."""
+    ports, partners = trials.ports[counts_for], trials.nodes[:, ::-1][counts_for]
+    distinct = np.unique(ports * trials.node_count + partners)
+    return np.bincount(distinct // trials.node_count, minlength=trials.port_count)
+
+
+def medians_by(keys: Integers, values: Floats, key_count: int) -> Floats:
+    """The lower median of each key's values. NaN for a key that has none."""
+    order = np.lexsort((values, keys))
+    counts = np.bincount(keys, minlength=key_count)
+    middles = np.cumsum(counts) - counts + (counts - 1) // 2
+    medians = np.full(key_count, np.nan)
+    medians[counts > 0] = values[order[middles[counts > 0]]]
+    return medians

@@ -1,0 +1,136 @@
+"""What each switch's uplink carries, and which are thin beside the others."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gpuproof.analysis.network.port_states import PortStates
+from gpuproof.analysis.network.switches import Switches
+from gpuproof.analysis.network.thresholds import SOUND_SHARE, THIN_UPLINK_SHARE
+from gpuproof.analysis.network.trials import Flags, Integers, Trials, numbers_of
+from gpuproof.record.telemetry import Floats
+
+Shape = Literal["even", "thin-uplinks", "two-sides", "oversubscribed"]
+# Noise makes a few trials slow anywhere.
+_MOST_STRAY_SHARE = 0.1
+# If the others are no more than this, they could be one switch too, whose own uplink is the thin one.
+_LEAST_TIMES_AS_MANY_OTHERS = 1.5
+# An uplink isn't full in every round, since some of its nodes are paired with each other.
+_FULL_QUANTILE = 0.75
+
+
+@dataclass(frozen=True)
+class Uplink:
+    nodes: Integers
+    capacity_ports: Floats
+    """For each rail, how many sound flows it carries. NaN where it was never seen full."""
+
+    @property
+    def shares(self) -> Floats:
+        """For each rail, what each of its nodes gets when all send."""
+        return np.asarray(np.fmin(self.capacity_ports / len(self.nodes), 1))
+
+
+@dataclass(frozen=True)
+class ThinUplink:
+    uplink: Uplink
+    rails: list[int]
+    share: float
+    """Of what the others carry, on its worst rail."""
+
+
+@dataclass(frozen=True)
+class Fabric:
+    shape: Shape
+    uplinks: list[Uplink]
+    """Of each group of nodes. Nodes that no uplink holds back form one group."""
+    thin: list[ThinUplink]
+    usual_share: float
+    """What a node behind a usual uplink gets when all send."""
+    are_groups_whole: bool
+    """No two of them could be parts of one switch."""
+
+
+def fabric_of(trials: Trials, states: PortStates, switches: Switches) -> Fabric:
+    is_loaded = switches.is_telling & trials.is_under_load
+    is_seen = np.bincount(trials.nodes[is_loaded].ravel(), minlength=trials.node_count) > 0
+    groups = [np.flatnonzero(is_seen & (switches.group == number)) for number in np.unique(switches.group[is_seen])]
+    held_back = [nodes for nodes in groups if len(nodes) > 1 and switches.is_held_back[nodes].mean() >= 0.5]
+    is_free = is_seen.copy()
+    for nodes in held_back:
+        is_free[nodes] = False
+
+    among_free = is_loaded & is_free[trials.nodes].all(axis=1) & ~switches.is_held_back[trials.nodes].any(axis=1)
+    are_free_alike = switches.is_congested[among_free].sum() <= max(1, _MOST_STRAY_SHARE * among_free.sum())
+    if are_free_alike and not held_back:
+        return Fabric("even", [], [], 1.0, True)
+    if are_free_alike and is_free.sum() >= _LEAST_TIMES_AS_MANY_OTHERS * max(map(len, held_back)):
+        return _with_thin_uplinks(trials, switches, held_back, np.flatnonzero(is_free))
+    if not _are_split(groups, is_crowded=bool(states.usual_share.min() < 1)):
+        return Fabric("even", [], [], 1.0, True)
+    return _with_every_uplink_full(trials, switches, groups)
+
+
+def _are_split(groups: list[Integers], *, is_crowded: bool) -> bool:
+    """Stray slow trials only chip single nodes off. On a crowded fabric, most nodes may not have met a neighbour."""
+    sizes = [len(nodes) for nodes in groups if len(nodes) > 1]
+    return len(sizes) > 1 and (is_crowded or sum(sizes) > sum(map(len, groups)) / 2)
+
+
+def _with_thin_uplinks(trials: Trials, switches: Switches, held_back: list[Integers], free: Integers) -> Fabric:
+    uplinks = _measure(trials, switches, held_back)
+    thin = []
+    for uplink in uplinks:
+        if rails := numbers_of(uplink.shares < SOUND_SHARE):
+            thin.append(ThinUplink(uplink, rails, float(uplink.shares.min())))
+    return Fabric("thin-uplinks", [*uplinks, Uplink(free, np.full(trials.rail_count, np.nan))], thin, 1.0, True)
+
+
+def _with_every_uplink_full(trials: Trials, switches: Switches, groups: list[Integers]) -> Fabric:
+    uplinks = _measure(trials, switches, groups)
+    sizes = [len(nodes) for nodes in groups]
+    usual_shares = np.median(np.repeat([uplink.shares for uplink in uplinks], sizes, axis=0), axis=0)
+    usual_share = float(np.median(usual_shares))
+    numbers = [switches.group[nodes[0]] for nodes in groups if len(nodes) > 1]
+    are_apart = switches.are_apart[np.ix_(numbers, numbers)] | np.eye(len(numbers), dtype=bool)
+    are_whole = bool(are_apart.all()) and sizes.count(1) <= _MOST_STRAY_SHARE * sum(sizes)
+    if are_whole and len(numbers) == 2:
+        return Fabric("two-sides", uplinks, [], usual_share, True)
+
+    usual_capacities = usual_shares * np.median(np.repeat(sizes, sizes))
+    thin = []
+    for uplink in uplinks:
+        shares = uplink.shares / np.maximum(usual_shares, 1e-9)
+        is_thin = shares < THIN_UPLINK_SHARE
+        if are_whole:
+            # A switch with more nodes than the others gives each less, through the same uplink.
+            is_thin &= uplink.capacity_ports < THIN_UPLINK_SHARE * usual_capacities
+        else:
+            is_thin &= switches.is_held_back[uplink.nodes].mean() >= 0.5
+        if len(uplink.nodes) > 1 and is_thin.any():
+            thin.append(ThinUplink(uplink, numbers_of(is_thin), float(shares[is_thin].min())))
+    return Fabric("oversubscribed", uplinks, thin, usual_share, are_whole)
+
+
+def _measure(trials: Trials, switches: Switches, groups: list[Integers]) -> list[Uplink]:
+    """An uplink carries the sum of the flows that leave its nodes, at the moments when those are congested."""
+    group_of = np.full(trials.node_count, len(groups))
+    for number, nodes in enumerate(groups):
+        group_of[nodes] = number
+    ends = group_of[trials.nodes]
+    crosses = trials.is_under_load & (ends[:, 0] != ends[:, 1])
+    shape = len(groups) + 1, trials.round.max() + 1, trials.rail_count
+    cells = ends[crosses], trials.round[crosses, None], trials.rail[crosses, None]
+    outflow, flows, congested = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    np.add.at(outflow, cells, trials.share[crosses, None])
+    np.add.at(flows, cells, 1)
+    np.add.at(congested, cells, switches.is_congested[crosses, None])
+    if trials.is_imported:
+        # Other tools' runs took turns, so each had the uplink to itself.
+        outflow *= np.array([*map(len, groups), 0])[:, None, None] / np.maximum(flows, 1)
+    was_full: Flags = congested > flows / 2
+    ranked = np.sort(np.where(was_full, outflow, np.nan), axis=1)
+    places = np.ceil(_FULL_QUANTILE * np.maximum(was_full.sum(axis=1, keepdims=True) - 1, 0)).astype(np.intp)
+    capacities = np.take_along_axis(ranked, places, axis=1)[:, 0]
+    return [Uplink(nodes, capacities[number]) for number, nodes in enumerate(groups)]
