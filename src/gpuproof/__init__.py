@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gpuproof.api.fleet import FleetProgress as FleetProgress
     from gpuproof.api.fleet import check_fleet as check_fleet
     from gpuproof.api.health import health as health
+    from gpuproof.api.network import check_network as check_network
     from gpuproof.api.place import place as place
     from gpuproof.api.predict import kv_cache_bytes as kv_cache_bytes
     from gpuproof.api.predict import predict as predict
@@ -43,6 +44,7 @@ _NAMES_BY_MODULE = {
     "api.export": ("export",),
     "api.fleet": ("FleetProgress", "check_fleet"),
     "api.health": ("health",),
+    "api.network": ("check_network",),
     "api.place": ("place",),
     "api.predict": ("kv_cache_bytes", "predict"),
     "api.sweep": ("sweep",),

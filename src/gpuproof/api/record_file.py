@@ -58,4 +58,5 @@ def _holds_failing_record(path: Path) -> bool:
 def _has_evidence(record: Record) -> bool:
     has_measured = record.transfers or record.memory or record.compute or record.collectives
     has_tested_host = record.is_of_host_alone and record.host_tests and record.gpus
-    return bool(has_measured or has_tested_host) or judge(record).verdict == "fail"
+    has_flows = record.network and record.network.flows
+    return bool(has_measured or has_tested_host or has_flows) or judge(record).verdict == "fail"

@@ -10,7 +10,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from gpuproof.cli import analyze, check, compare, export, fleet, health, place, predict, redaction, sweep, watch
+from gpuproof.cli import (
+    agent,
+    analyze,
+    check,
+    compare,
+    export,
+    fleet,
+    health,
+    network,
+    place,
+    predict,
+    redaction,
+    sweep,
+    watch,
+)
 from gpuproof.cli.output import emit, tell
 from gpuproof.errors import GpuproofError, UnavailableError
 from gpuproof.version import __version__
@@ -60,10 +74,12 @@ _COMMANDS = (
     export.export,
     compare.compare,
     fleet.fleet,
+    network.network,
 )
 for command in _COMMANDS:
     # What follows the job's name in `watch python train.py --json` is the job's.
     app.command(cls=_Command, context_settings={"allow_interspersed_args": command is not watch.watch})(command)
+app.command(cls=_Command, hidden=True)(agent.agent)
 
 
 def _print_version(asked: bool) -> None:

@@ -12,7 +12,7 @@ import typer
 _HARMLESS_OPTIONS = frozenset(
     {
         *("only", "soak", "gpus", "gpu", "ordered", "columns", "job", "format"),
-        *("interval", "duration", "timeout", "max_size"),
+        *("interval", "duration", "timeout", "max_size", "transport"),
     }
 )
 

@@ -45,7 +45,10 @@ class Transport(Protocol):
         """For each meeting, the ticket with which others reach this endpoint."""
 
     def connect(self, meetings: Sequence[Meeting]) -> None:
-        """Join the meetings and warm up. Those that fail say so in `run`."""
+        """Join the meetings and warm up. Those that fail say so in `run`.
+
+        They are those that were offered, less any in which a node has dropped out since. So there may be none.
+        """
 
     def run(self) -> list[Outcome]:
         """Send and receive in all meetings at once, for a fixed time, so that the flows of a round overlap."""

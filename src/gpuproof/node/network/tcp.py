@@ -1,12 +1,14 @@
 """The transport `tcp`: one endpoint, on one network interface."""
 
 import hashlib
+import os
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 
+from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.host import read_system_file
 from gpuproof.node.cuda.ports import read_ports
 from gpuproof.node.network.tcp_flow import Exchange, Timing
@@ -54,7 +56,13 @@ class TcpTransport:
         self.close()
         if not meetings:
             return []
-        self._listener = Listener(self._interface.address)
+        try:
+            self._listener = Listener(self._interface.address)
+        except OSError as error:
+            name = self._interface.name
+            raise UnavailableError(
+                f"Can't listen on {name}: {os.strerror(error.errno or 0)}. Check `ip addr`."
+            ) from None
         self._sockets.callback(self._listener.close)
         return [self._listener.ticket]
 

@@ -1,0 +1,110 @@
+"""`gpuproof network`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from gpuproof.cli import options
+from gpuproof.cli.fleet import Command, EngineOptions
+from gpuproof.cli.output import Output, emit, status_after, tell
+from gpuproof.cli.progress import step_progress
+from gpuproof.cli.signals import signals_as_interrupts
+from gpuproof.errors import InputError
+from gpuproof.files import new_file_unless_named
+
+Ssh = Annotated[str | None, Option("--ssh", metavar="HOSTLIST", help="Reach these hosts over ssh: 'gpu[001-500]'.")]
+Slurm = Annotated[str | None, Option("--slurm", metavar="HOSTLIST", help="Reach these nodes through Slurm.")]
+Simulate = Annotated[
+    str | None,
+    Option("--simulate", metavar="CLUSTER", help="Try it on a built-in cluster, or one from a TOML file."),
+]
+Transport = Annotated[
+    Literal["nccl", "tcp"],
+    Option("--transport", help="nccl sends from GPU to GPU, as jobs do. tcp needs no GPU."),
+]
+Interface = Annotated[
+    str | None,
+    Option(
+        "--interface",
+        metavar="NAME",
+        help="The interface for tcp, by default that of the default route. With nccl, where its ranks meet.",
+    ),
+]
+AllPairs = Annotated[bool, Option("--all-pairs", help="Try every pair of nodes, which takes a round for each node.")]
+RecordPath = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="RECORD",
+        help="Save the results as this JSON file; - prints them. Default: a new file here.",
+    ),
+]
+Timeout = Annotated[
+    str | None,
+    Option("--timeout", metavar="30m", help="Stop the whole test after this long. Default: 30m, more for --all-pairs."),
+]
+
+
+def network(
+    ssh: Ssh = None,
+    slurm: Slurm = None,
+    simulate: Simulate = None,
+    transport: Transport = "nccl",
+    interface: Interface = None,
+    all_pairs: AllPairs = False,
+    gpus: options.Gpus = None,
+    command: Command = "gpuproof",
+    engine_options: EngineOptions = "",
+    timeout: Timeout = None,
+    record: RecordPath = None,
+    verbose: options.Verbose = False,
+    ticket: options.Ticket = False,
+    json: options.Json = False,
+    markdown: options.Markdown = False,
+    html: options.Html = None,
+    redact: options.Redact = False,
+    strict: options.Strict = False,
+    force: options.Force = False,
+) -> None:
+    """Test the network between nodes, and name the bad port, node or uplink."""
+    from gpuproof.api.check import Interrupted
+    from gpuproof.api.network import check_network
+    from gpuproof.record.store import dump_record
+
+    if sum(choice is not None for choice in (ssh, slurm, simulate)) != 1:
+        raise InputError("Name the nodes with one of --ssh HOSTLIST, --slurm HOSTLIST and --simulate CLUSTER.")
+    output = Output(json, markdown, html, strict, force, data_file=record, verbose=verbose, ticket=ticket)
+    prints_record = str(record) == "-"
+    if prints_record and json:
+        raise InputError("-o - and --json both print to standard output. Choose one.")
+    with new_file_unless_named(record, "network", ".json") as path:
+        try:
+            with signals_as_interrupts(), step_progress() as progress:
+                assessment = check_network(
+                    slurm if ssh is None else ssh,
+                    slurm=slurm is not None,
+                    simulate=simulate,
+                    transport=transport,
+                    interface=interface,
+                    all_pairs=all_pairs,
+                    gpus=gpus,
+                    engine_options=engine_options,
+                    command=command,
+                    timeout_s=timeout,
+                    output=None if prints_record else path,
+                    overwrite=force,
+                    redact=redact,
+                    progress=progress,
+                )
+        except Interrupted as stopped:
+            assessment = stopped.assessment
+    if prints_record:
+        status = status_after(output.status_of(assessment), lambda: emit(dump_record(assessment.record).rstrip()))
+        raise typer.Exit(output.report(assessment, sys.stderr) or status)
+    status = output.report(assessment)
+    tell(f"Record: {path}")
+    raise typer.Exit(status)
