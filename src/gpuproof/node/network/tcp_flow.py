@@ -60,10 +60,11 @@ class Exchange:
 
     def __init__(self, outgoing: list[socket.socket], incoming: list[socket.socket], timing: Timing) -> None:
         self._outgoing, self._incoming, self._timing = outgoing, incoming, timing
-        self._pattern = _pattern()
+        self._pattern = memoryview(_pattern())
         self._stop = Event()
         self._started = monotonic()
         self._first_byte_at: float | None = None
+        self._has_moved = False
         self.sent_bytes = 0
         for stream in (*outgoing, *incoming):
             stream.setblocking(True)
@@ -88,12 +89,12 @@ class Exchange:
             outcome.gb_s = bytes_s / 1e9
         else:
             outcome.failure = "hang"
-            outcome.detail = "It connected, but no data arrived. Check that all hops have the same MTU."
+            outcome.detail = "It connected, but the data stopped or never came. Check the MTU of every hop."
         return outcome
 
     def _send(self, stream: socket.socket) -> int:
         """How many bytes arrived. Whatever goes wrong is the receiver's to report."""
-        pattern, sent_bytes = memoryview(self._pattern), 0
+        sent_bytes = 0
         with stream:
             with suppress(OSError):
                 # Of what every kernel allows to every user, Reno shares a link most evenly. BBR also hides losses.
@@ -102,60 +103,74 @@ class Exchange:
                 while not self._stop.is_set() and monotonic() < self._started + self._timing.longest_s:
                     offset = sent_bytes % _PATTERN_BYTES
                     with suppress(BlockingIOError):
-                        sent_bytes += stream.send(pattern[offset : offset + _PATTERN_BYTES])
+                        sent_bytes += stream.send(self._pattern[offset : offset + _PATTERN_BYTES])
             return max(0, sent_bytes - _unacknowledged_bytes(stream))
 
     def _receive(self, stream: socket.socket) -> _Received:
-        result, timing = _Received(), self._timing
-        buffer = ctypes.create_string_buffer(_PATTERN_BYTES)
-        received_bytes = 0
-        window_start: tuple[float, int] | None = None
-        is_measured = False
+        """Warm-up, the measured time and the tail follow each other from the first byte of any of the streams."""
+        timing, reader = self._timing, _Reader(stream, self._stop)
+        gives_up_at = self._started + timing.patience_s
+        result = _Received()
         with stream:
-            while not self._stop.is_set():
-                try:
-                    count = _read(stream, buffer)
-                except OSError as error:
-                    if not is_measured:
-                        result.error = f"The connection broke: {error.strerror}."
-                    break
-                now = monotonic()
-                result.wrong_bytes += self._count_wrong(buffer, count, received_bytes % _PATTERN_BYTES)
-                received_bytes += count
-                if count and self._first_byte_at is None:
-                    self._first_byte_at = now
-                if self._first_byte_at is None:
-                    if now > self._started + timing.patience_s:
-                        break
-                    continue
-                age_s = now - self._first_byte_at
-                if window_start is None:
-                    if age_s >= timing.warm_up_s:
-                        window_start = now, received_bytes
-                elif not is_measured and age_s >= timing.warm_up_s + timing.measured_s:
-                    result.bytes_s = (received_bytes - window_start[1]) / (now - window_start[0])
-                    is_measured = True
-                if is_measured and age_s >= timing.warm_up_s + timing.measured_s + timing.tail_s:
-                    break
+            try:
+                while self._first_byte_at is None and monotonic() < gives_up_at:
+                    if reader.read():
+                        self._first_byte_at = self._first_byte_at or monotonic()
+                if self._first_byte_at is not None:
+                    reader.read_until(self._first_byte_at + timing.warm_up_s)
+                    result.bytes_s = self._measure(reader, gives_up_at)
+                    # The measurement stands, whatever happens now.
+                    with suppress(OSError):
+                        reader.read_until(monotonic() + timing.tail_s)
+            except OSError as error:
+                result.error = f"The connection broke: {error.strerror}."
+        result.wrong_bytes = reader.wrong_bytes
         return result
 
-    def _count_wrong(self, buffer: "ctypes.Array[ctypes.c_char]", count: int, offset: int) -> int:
-        if not _memcmp(buffer, ctypes.addressof(self._pattern) + offset, count):
+    def _measure(self, reader: "_Reader", gives_up_at: float) -> float:
+        start, start_bytes = monotonic(), reader.received_bytes
+        # A flow that only pauses is slow, and hasn't hung. One stream may starve while the others carry on.
+        while monotonic() < start + self._timing.measured_s or (not self._has_moved and monotonic() < gives_up_at):
+            if reader.read():
+                self._has_moved = True
+        return (reader.received_bytes - start_bytes) / (monotonic() - start)
+
+
+class _Reader:
+    """Counts and verifies one stream's bytes."""
+
+    def __init__(self, stream: socket.socket, stop: Event) -> None:
+        self._stream, self._stop = stream, stop
+        self._buffer = ctypes.create_string_buffer(_PATTERN_BYTES)
+        self.received_bytes = self.wrong_bytes = 0
+
+    def read_until(self, moment: float) -> None:
+        """At least once, so that what had piled up before isn't counted afterwards."""
+        self.read()
+        while monotonic() < moment:
+            self.read()
+
+    def read(self) -> int:
+        """How many bytes came within the call's time, which may be none."""
+        if self._stop.is_set():
+            raise ConnectionAbortedError(0, "stopped")
+        try:
+            count = self._stream.recv_into(self._buffer, 0, socket.MSG_WAITALL)
+        except BlockingIOError:
             return 0
-        expected = memoryview(self._pattern)[offset : offset + count]
-        difference = int.from_bytes(memoryview(buffer)[:count]) ^ int.from_bytes(expected)
+        if not count:
+            raise ConnectionResetError(0, "closed by the sender")
+        self.wrong_bytes += self._count_wrong(count)
+        self.received_bytes += count
+        return count
+
+    def _count_wrong(self, count: int) -> int:
+        pattern, offset = _pattern(), self.received_bytes % _PATTERN_BYTES
+        if not _memcmp(self._buffer, ctypes.addressof(pattern) + offset, count):
+            return 0
+        expected = memoryview(pattern)[offset : offset + count]
+        difference = int.from_bytes(memoryview(self._buffer)[:count]) ^ int.from_bytes(expected)
         return count - difference.to_bytes(count).count(0)
-
-
-def _read(stream: socket.socket, buffer: "ctypes.Array[ctypes.c_char]") -> int:
-    """How many bytes came within the call's time, which may be none."""
-    try:
-        count = stream.recv_into(buffer, 0, socket.MSG_WAITALL)
-    except BlockingIOError:
-        return 0
-    if not count:
-        raise ConnectionResetError(0, "closed by the sender")
-    return count
 
 
 def _unacknowledged_bytes(stream: socket.socket) -> int:
