@@ -25,4 +25,6 @@ def _open_transport(settings: AgentSettings) -> Transport:
     try:
         return open_nccl_transport(settings.gpus)
     except UnavailableError as error:
+        if "--transport tcp" in str(error):
+            raise
         raise UnavailableError(f"{error} To test the network without GPUs, pass --transport tcp.") from error
