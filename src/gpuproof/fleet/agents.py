@@ -14,8 +14,8 @@ from gpuproof.record.network import NetworkFlow, NetworkNode, Pair, RailAllReduc
 
 # Slurm may queue for a minute, and then run a prolog.
 _START_PATIENCE_S = 90.0
-# The driver and NCCL take a minute to start on 8 GPUs without persistence mode, and have deadlines of their own.
-_OPEN_DEADLINE_S = {"tcp": 30.0, "nccl": 240.0}
+# The driver and then NCCL may each take three minutes to start. Their own deadlines say more, so they come first.
+_OPEN_DEADLINE_S = {"tcp": 30.0, "nccl": 420.0}
 # Beyond a transport's own deadline, for a loaded node and the way back.
 _MARGIN_S = 10.0
 
