@@ -1,4 +1,4 @@
-"""The JSON document of `check`, `analyze` and `watch`."""
+"""The JSON document of `check`, `health`, `network`, `analyze` and `watch`."""
 
 from gpuproof.analysis.assessment import Judgement
 from gpuproof.analysis.card import CardLine
@@ -14,6 +14,7 @@ from gpuproof.record.sharing import Sharing
 from gpuproof.record.transfers import Latency, Transfer
 from gpuproof.record.workloads import Collective, ComputeTest, MemoryTest, SoakSummary
 from gpuproof.report.headline import headline_of
+from gpuproof.report.network.document import NetworkFigures, network_figures
 from gpuproof.report.port_table import PlacedPort, placed_ports
 
 
@@ -56,6 +57,7 @@ class Document(Model):
     host_tests: HostFigures | None
     gpus: list[Gpu]
     ports: list[PlacedPort]
+    network: NetworkFigures | None
     steps: list[Step]
     sources: list[Source]
     latencies: list[Latency]
@@ -82,6 +84,7 @@ def render_json(judgement: Judgement) -> str:
         "ledger": judgement.ledger.rows(),
         "not_checked": judgement.not_checked,
         "ports": placed_ports(record),
+        "network": network_figures(judgement),
         "groups": judgement.groups,
         "host_tests": host_figures(record),
         "collectives": [CollectivePeak.of(collective) for collective in record.collectives],

@@ -1,0 +1,1 @@
+"""What the reports say of the network between nodes."""
