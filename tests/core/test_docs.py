@@ -68,7 +68,7 @@ def test_every_public_name_resolves_and_is_documented():
 
 
 def test_help_and_the_package_import_nothing_heavy():
-    code = "import sys, gpuproof.cli.main; print(*{'numpy', 'pydantic', 'rich', 'duckdb'} & sys.modules.keys())"
+    code = "import sys, gpuproof.cli.main; print(*{'numpy', 'pydantic', 'rich', 'pyarrow'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
 

@@ -22,6 +22,7 @@ def as_long_log(monkeypatch):
 
     def shrink_limits():
         monkeypatch.setattr(opening, "HEAD_BYTES", 70_000)
+        monkeypatch.setattr(parsing, "SHORT_LOG_CHARS", 0)
         monkeypatch.setattr(parsing, "BLOCK_BYTES", 50_000)
         monkeypatch.setattr(sorting, "BLOCK_CELLS", 10_000)
         monkeypatch.setattr(buckets, "MAX_SINGLE_SAMPLES", 300)

@@ -69,6 +69,14 @@ SAVED = {
     "serial days": with_times(lambda moment: f"{(moment - datetime(1899, 12, 30)) / timedelta(days=1):.10f}"),
     "iso": with_times(datetime.isoformat),
     "iso with zone": with_times(lambda moment: moment.isoformat() + "+02:00"),
+    "iso in utc": with_times(lambda moment: moment.isoformat() + "Z"),
+    "zone in hours": with_times(lambda moment: f"{moment:%d.%m.%Y %H:%M:%S}-05"),
+    "nanoseconds": with_times(lambda moment: f"{moment:%Y-%m-%d %H:%M:%S.%f}001"),
+    "minutes and seconds": with_times(lambda moment: f"{moment:%M:%S.%f}"[:-3]),
+    "time last": re.sub(r"(?m)^([^,\n]+), (.+)", r"\2, \1", LOG),
+    "a comma after each row": "\n".join([HEADER, *(f"{row}," for row in ROWS), ""]),
+    "commas after the header": LOG.replace("\n", ",,\n", 1),
+    "quoted after spaces": re.sub(r", ([^,\n]+)", r', "\1"', LOG),
     "day first": with_times(lambda moment: f"{moment:%d.%m.%Y %H:%M:%S}"),
     "american": with_times(lambda moment: f"{moment:%m/%d/%y %I:%M:%S %p}"),
     "date's": with_times(lambda moment: f"{moment:%a %b %d %H:%M:%S} UTC 2026"),
@@ -81,8 +89,11 @@ SAVED = {
 }
 
 
+@pytest.mark.parametrize("is_long", [False, True])
 @pytest.mark.parametrize("way", SAVED)
-def test_a_log_reads_the_same_however_it_was_saved(analyze, way):
+def test_a_log_reads_the_same_however_it_was_saved(analyze, as_long_log, way, is_long):
+    if is_long:
+        as_long_log()
     assessment = analyze(SAVED[way])
     assert figures(assessment) == EXPECTED
     assert not mentions(assessment, "Skipped")

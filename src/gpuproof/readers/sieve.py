@@ -9,11 +9,9 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +24,6 @@ from gpuproof.readers.pasted import clean, fences_in
 from gpuproof.readers.prose_sieve import Lines, ProseSieve
 from gpuproof.readers.reader import Document, Log
 from gpuproof.readers.telemetry.table import has_query_header
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 # Up to this size every line of prose is weighed, which takes about a second for each 2 MB.
 READ_IN_FULL_CHARACTERS = 8_000_000
@@ -43,12 +38,6 @@ _NEEDS_CLEANING = r"[^\t -~]|```|</?(?:pre|code)>"
 _HELD_OF_A_KIND = 2
 # A block is searched if one of its last lines is a log's.
 _LAST_LINES = 20
-# Python's `re` tries each phrase in turn at each place. DuckDB's RE2 looks for all at once, 8 times as fast.
-_SEARCH = """
-    select regexp_matches(line, $start) and not regexp_matches(line, $odd) as is_logged,
-           regexp_matches(line, $clues) as has_clue
-    from (select unnest(string_split($text, chr(10))) as line)
-"""
 
 Mask = NDArray[np.bool_]
 
@@ -58,21 +47,20 @@ def sift(start: Document, blocks: Iterable[str]) -> Document:
     held: list[Lines] = []
     held_lines = held_characters = 0
     is_very_long, blocks = _look_ahead(iter(blocks))
-    with ExitStack() as cleanup:
-        sieve = _LogSieve(kernel_log.LOG, start, cleanup)
-        prose = ProseSieve(start, sieve.is_log) if is_very_long else None
-        for block in prose.sift(blocks) if prose else _numbered(blocks):
-            could_sift = sieve.can_sift
-            lines = sieve.sift(_without_blank_stretches(block))
-            if sieve.can_sift and not could_sift:
-                # The line that shows a log for what it is may come last, after a flood of others.
-                held = sieve.sift_earlier(held)
-                held_lines = sum(len(earlier.places) for earlier in held)
-                held_characters = sum(len(earlier.text) + 1 for earlier in held)
-            held.append(lines)
-            held_lines += len(lines.places)
-            held_characters += len(lines.text) + 1
-            _require_few_enough(start.name, held_lines, held_characters - 1)
+    sieve = _LogSieve(kernel_log.LOG, start)
+    prose = ProseSieve(start, sieve.is_log) if is_very_long else None
+    for block in prose.sift(blocks) if prose else _numbered(blocks):
+        could_sift = sieve.can_sift
+        lines = sieve.sift(_without_blank_stretches(block))
+        if sieve.can_sift and not could_sift:
+            # The line that shows a log for what it is may come last, after a flood of others.
+            held = sieve.sift_earlier(held)
+            held_lines = sum(len(earlier.places) for earlier in held)
+            held_characters = sum(len(earlier.text) + 1 for earlier in held)
+        held.append(lines)
+        held_lines += len(lines.places)
+        held_characters += len(lines.text) + 1
+        _require_few_enough(start.name, held_lines, held_characters - 1)
     text = "\n".join(lines.text for lines in held)
     places = array("q", b"".join(lines.places.tobytes() for lines in held))
     held.clear()
@@ -127,11 +115,10 @@ def _without_blank_stretches(lines: Lines) -> Lines:
 class _LogSieve:
     """Takes a file's blocks in order, and leaves out the lines of a log that tell nothing new."""
 
-    def __init__(self, log: Log, start: Document, cleanup: ExitStack) -> None:
+    def __init__(self, log: Log, start: Document) -> None:
         self.repeats: Counter[int] = Counter()
         """As `Document.repeats`."""
         self._start = start
-        self._cleanup = cleanup
         self._log = log
         self._reader = log.reader
         self._is_recognised = False
@@ -210,23 +197,20 @@ class _LogSieve:
 
     def _search(self, text: str) -> tuple[Mask, Mask]:
         """For each line, whether it is the log's alone, and whether a reader may have a use for it."""
-        found = self._database.execute(_SEARCH, {"text": text, **self._patterns}).fetchnumpy()
-        return np.array(found["is_logged"]), np.array(found["has_clue"])
+        from gpuproof.readers.arrow_arrays import search_lines
+
+        has_start, is_odd, has_clue = search_lines(text, self._patterns)
+        return has_start & ~is_odd, has_clue
 
     @cached_property
-    def _patterns(self) -> dict[str, str]:
+    def _patterns(self) -> list[str]:
+        """For the start of the log's lines, for what makes one of them more than the log's, and for the clues."""
         signs, failures = phrases_of_others(self._reader)
-        return {
-            "start": rf"(?i)^(?:{self._log.start}|\s*$)",
-            "odd": "(?i)" + "|".join([_NEEDS_CLEANING, *map(re.escape, failures)]),
-            "clues": "(?i)" + "|".join([self._log.clues, *map(re.escape, signs)]),
-        }
-
-    @cached_property
-    def _database(self) -> "DuckDBPyConnection":
-        from gpuproof.readers.telemetry.database import scratch_database
-
-        return self._cleanup.enter_context(scratch_database())[0]
+        return [
+            rf"(?i)^(?:{self._log.start}|\s*$)",
+            "(?i)" + "|".join([_NEEDS_CLEANING, *map(re.escape, failures)]),
+            "(?i)" + "|".join([self._log.clues, *map(re.escape, signs)]),
+        ]
 
     def _document(self, text: str) -> Document:
         return Document(self._start.name, text + "\n", self._start.path)

@@ -1,6 +1,6 @@
 """Find the lines that hold any of a few hundred phrases, at about a gigabyte a second.
 
-Python's `re`, or `in` for each phrase, would take minutes for a gigabyte, and DuckDB's RE2 about four seconds.
+Python's `re`, or `in` for each phrase, would take minutes for a gigabyte, and RE2 about four seconds.
 """
 
 from collections.abc import Iterable

@@ -17,7 +17,7 @@ _LATEST_NEIGHBOURS = 16
 
 class Block(Protocol):
     columns: dict[str, Floats]
-    """As `Query` names them."""
+    """`whole`, which is 1 for a row with the right number of cells, and those that `cells.Source` names."""
 
     def line(self, row: int) -> str: ...
 

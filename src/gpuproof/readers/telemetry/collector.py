@@ -86,7 +86,8 @@ class Collector:
     def _add(self, block: Block) -> None:
         usable = block.columns["whole"] == 1
         time_s = block.columns.get("time", np.full(len(usable), np.nan))
-        if self.layout.time_format:
+        if time_format := self.layout.time_format:
+            time_s = time_s * time_format.scale + time_format.offset_s
             usable &= np.abs(time_s) < _LATEST_TIME_S
         taken = np.zeros(len(usable), dtype=bool)
         for number, group in enumerate(self.layout.groups):
@@ -117,7 +118,7 @@ class Collector:
                 if len(counts := columns[role][rows[columns[role][rows] >= 0]]):
                     log.tally(role, counts[0], counts.max())
             if len(rows := rows[~silent]):
-                self._keep(log, time_s[rows], {name: column[rows] for name, column in kept.items()})
+                self._keep(log, time_s.take(rows), {name: column.take(rows) for name, column in kept.items()})
         return np.asarray(gpus != NO_GPU)
 
     def _keep(self, log: GpuLog, time_s: Floats, columns: dict[str, Floats]) -> None:

@@ -10,7 +10,7 @@ def _recognises(document: Document) -> bool:
 
 
 def _read(document: Document) -> Record:
-    # Only a log pays for importing DuckDB.
+    # Every file is offered to this reader, and only a log pays for importing the rest of it.
     from gpuproof.readers.telemetry.read import read_log
 
     return read_log(document)

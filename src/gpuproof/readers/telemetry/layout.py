@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 from typing import Literal
 
 from gpuproof.readers.samples import COUNTS, FLAGS
@@ -27,12 +28,14 @@ ERROR_FLAGS = (*FLAGS, "reset_required")
 _NUMBER = re.compile(r"([-+]?(?:\d[\d.,' \xa0\u202f]*\d|\d|[.,]\d+)(?:[eE][-+]?\d+)?)\s*(°?[A-Za-z%]{0,7})")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d,(\d{1,2}|\d{4,})(?![\d,.])")
 _DECIMAL_POINT = re.compile(r"-?[\d,]*\d\.(\d{1,2}|\d{4,})(?![\d,.])")
+_BARE_FIGURE = re.compile(r"-?\d+(\.\d+)?")
 _MASK = re.compile(r"0[xX][\da-fA-F]+|\d+(\.0)?")
 _NUMERIC_ROLES = {*SENSORS, *BUCKET_FIELDS, "default_power_limit_w"}
 # With more rows than this, an `index` that never repeats numbers the rows and not the GPUs.
 _MOST_GPUS_IN_A_SNAPSHOT = 16
 
 Rows = Sequence[Sequence[str]]
+BareType = Literal["int64", "float64"]
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Column:
     suffix: str = ""
     """The unit as the cells write it."""
     unit: Unit | None = None
-    is_tidy: bool = False
-    """Every cell that was sampled is a plain number and the suffix."""
+    bare_type: BareType | None = None
+    """What would hold the cells that were sampled, if each of them is a number and nothing else."""
     is_negated: bool = False
 
 
@@ -83,6 +86,8 @@ class Layout:
     time_format: TimeFormat | None
     decimal_mark: str
     unread: list[Unread]
+    cells_in_a_row: int
+    """In most rows. A spreadsheet or a script may end each with empty ones."""
 
     def number(self, cell: str) -> float | None:
         return parse_number(cell, self.decimal_mark)
@@ -135,7 +140,8 @@ def lay_out(table: Table, rows: Rows) -> Layout:
         unread += [column.place for role, column in shared.columns.items() if role in (*SENSORS, "bits")]
     groups = groups or [shared]
     understood = fields.keys() - set(unread)
-    return Layout(table, groups, time_columns, time_format, mark, _unread(table, rows, groups, understood))
+    usual_cells = mode(map(len, rows)) if rows else table.width
+    return Layout(table, groups, time_columns, time_format, mark, _unread(table, rows, groups, understood), usual_cells)
 
 
 def _unread(table: Table, rows: Rows, groups: Sequence[Group], understood: set[int]) -> list[Unread]:
@@ -186,7 +192,8 @@ def _find_time(
         own_mark = "," if any(map(_DECIMAL_COMMA.match, cells[place])) or mark == "," else "."
         numbers = [number for cell in cells[place] if (number := parse_number(cell, own_mark)) is not None]
         if numbers:
-            return (Column(place, "number"),), numeric_format(numbers, fields[place].unit)
+            column = Column(place, "number", bare_type=_bare_type(cells[place], "."))
+            return (column,), numeric_format(numbers, fields[place].unit)
     return (), None
 
 
@@ -206,9 +213,14 @@ def _describe(place: int, name: str, field: Field, cells: Sequence[str], mark: s
         return "power_cap", Column(place, "flag")
     if field.role in _NUMERIC_ROLES:
         column = _describe_number(place, field, known, mark)
-        tidy = re.compile(rf"-?\d+(\{mark}\d+)? ?{re.escape(column.suffix if column else '')}")
-        return field.role, column and replace(column, is_tidy=all(map(tidy.fullmatch, cells)))
+        return field.role, column and replace(column, bare_type=_bare_type(cells, mark))
     return field.role, Column(place)
+
+
+def _bare_type(cells: Sequence[str], mark: str) -> BareType | None:
+    if all(map(str.isdigit, cells)):
+        return "int64"
+    return "float64" if mark == "." and all(map(_BARE_FIGURE.fullmatch, cells)) else None
 
 
 def _is_cap_flag(name: str, cells: Sequence[str]) -> bool:
@@ -242,7 +254,9 @@ def _describe_index(place: int, cells: Sequence[str]) -> tuple[str, Column | Non
     typical = Counter(cells).most_common(1)[0][0] if cells else ""
     if re.fullmatch(r"(gpu|cuda|card|nvidia)?[ :_#-]?\d+([.,]0)?", typical, re.IGNORECASE):
         numbers_rows = len(set(cells)) > max(_MOST_GPUS_IN_A_SNAPSHOT, 0.9 * len(cells))
-        return "index", None if numbers_rows else Column(place, "number", is_tidy=typical.isdigit())
+        return "index", None if numbers_rows else Column(
+            place, "number", bare_type="int64" if typical.isdigit() else None
+        )
     if typical.startswith(("GPU-", "MIG-")):
         return "uuid", Column(place)
     return "bus_id" if re.fullmatch(r"[\da-fA-F:]+\.\d", typical) else "model", Column(place) if typical else None

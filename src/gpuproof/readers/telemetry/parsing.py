@@ -1,37 +1,23 @@
-"""A log of any length as blocks of rows, parsed by DuckDB on several cores and handed over in order."""
+"""A log of any length as blocks of rows, parsed on several cores and handed over in order."""
 
-import glob
 import os
 from collections import deque
-from collections.abc import Container, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
-from threading import Event
 from unicodedata import normalize
 
-import duckdb
-import numpy as np
-
-from gpuproof.errors import InputError
 from gpuproof.readers.reader import Document
 from gpuproof.readers.telemetry.blocks import TextBlock
-from gpuproof.readers.telemetry.database import fetch_columns, scratch_database
 from gpuproof.readers.telemetry.layout import Layout
-from gpuproof.readers.telemetry.query import Query, careful_query, literal, quick_query
+from gpuproof.readers.telemetry.line_parser import LineParser
 from gpuproof.readers.telemetry.table import MAX_LINE_CHARS, Table
 
-# Smaller blocks spend their time planning queries, and larger ones on fresh pages of memory.
+# A log of up to this size is read line by line in less time than it takes to import Arrow.
+SHORT_LOG_CHARS = 2**19
+# Smaller blocks spend their time in Python, and larger ones on fresh pages of memory.
 BLOCK_BYTES = 2**22
 # Each worker holds about 40 MB, and beyond four the one thread that folds their rows can't keep up.
 MAX_WORKERS = 4
-_OPTIONS = (
-    "header=false, auto_detect=false, hive_partitioning=false, parallel=false, "
-    "null_padding=true, strict_mode=false, ignore_errors=true"
-)
-# With more odd rows than this, a whole block is parsed again rather than just those rows.
-_MOST_REREAD_SHARE = 0.1
 
 
 def read_blocks(document: Document, layout: Layout) -> Generator[TextBlock, None, None]:
@@ -48,18 +34,28 @@ def read_blocks(document: Document, layout: Layout) -> Generator[TextBlock, None
 
 
 def _parsed_blocks(document: Document, layout: Layout) -> Generator[TextBlock, None, None]:
-    workers = min(MAX_WORKERS, os.cpu_count() or 1)
     table = layout.table
     repeats_header = table.header is not None and document.text.count(table.header) > 1
-    queries = (careful_query(layout),) if document.whole else (quick_query(layout), careful_query(layout))
-    with scratch_database() as (database, folder), ThreadPoolExecutor(workers) as pool:
+    texts = (
+        _tidy(data, table, table.first_line if number == 0 else 0, repeats_header)
+        for number, data in enumerate(_split(document))
+    )
+    if document.whole and len(document.text) <= SHORT_LOG_CHARS:
+        yield from map(LineParser(layout).parse, texts)
+    else:
+        yield from _parsed_by_arrow(texts, layout)
+
+
+def _parsed_by_arrow(texts: Iterator[bytes], layout: Layout) -> Generator[TextBlock, None, None]:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    from gpuproof.readers.telemetry.arrow_parser import ArrowParser
+
+    parser, workers = ArrowParser(layout), min(MAX_WORKERS, os.cpu_count() or 1)
+    with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[TextBlock]] = deque()
-        is_clean = Event()
-        is_clean.set()
-        for number, data in enumerate(_split(document)):
-            data = _tidy(data, table, table.first_line if number == 0 else 0, repeats_header)
-            parser = _Parser(table, database.cursor(), folder / str(number), is_clean)
-            pending.append(pool.submit(parser.parse, data, *queries))
+        for data in filter(None, texts):
+            pending.append(pool.submit(parser.parse, data))
             if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
@@ -94,62 +90,3 @@ def _tidy(data: bytes, table: Table, lines_above: int, repeats_header: bool) -> 
     if repeats_header and table.header:
         data = data.replace(table.header.encode(errors="replace") + b"\n", b"\n")
     return data if table.quoted else data.replace(b'"', b"")
-
-
-@dataclass(frozen=True)
-class _Parser:
-    table: Table
-    cursor: duckdb.DuckDBPyConnection
-    scratch: Path
-    """DuckDB reads only from files."""
-    is_clean: Event
-    """The latest block had no odd cell, so this one probably has none."""
-
-    def parse(self, data: bytes, query: Query, careful: Query | None = None) -> TextBlock:
-        with self.cursor:
-            # Converting while parsing is a sixth quicker, but drops each row that has an odd cell.
-            block = self._run(data, query, query.bare_numbers) if self.is_clean.is_set() else None
-            if not block or not block.is_aligned():
-                block = self._aligned(data, query)
-            doubtful = np.flatnonzero(np.any([np.isnan(block.columns[name]) for name in query.hasty], axis=0))
-            if not careful or not len(doubtful):
-                self.is_clean.set()
-                return block
-            self.is_clean.clear()
-            if len(doubtful) > _MOST_REREAD_SHARE * len(block.columns["whole"]):
-                return self._aligned(data, careful)
-            again = self._aligned("\n".join(map(block.line, doubtful.tolist())).encode(), careful)
-            for name, column in block.columns.items():
-                column[doubtful] = again.columns[name]
-            return block
-
-    def _aligned(self, data: bytes, query: Query) -> TextBlock:
-        block = self._run(data, query)
-        if not block.is_aligned():
-            lines = (_mended(line, query.deleted) for line in data.split(b"\n"))
-            block = self._run(b"\n".join(lines).decode(errors="ignore").encode(), query)
-        if not block.is_aligned():
-            raise InputError("The quotes in this log don't pair up as CSV's do. Remove them, and try again.")
-        return block
-
-    def _run(self, data: bytes, query: Query, numbers: Container[int] = ()) -> TextBlock:
-        # One column more than the header has, to notice two rows that have run together.
-        places = range(len(self.table.names) + 1)
-        columns = ", ".join(f"c{place}: '{'double' if place in numbers else 'varchar'}'" for place in places)
-        quote = literal('"' if b'"' in data else "")
-        self.scratch.write_bytes(data.translate(None, query.deleted) if query.deleted else data)
-        figures = fetch_columns(
-            self.cursor,
-            f"select {query.select} from read_csv({literal(glob.escape(str(self.scratch)))}, "
-            f"columns={{{columns}}}, delim={literal(self.table.separator)}, quote={quote}, escape={quote}, "
-            f"nullstr='\x01', max_line_size={2 * MAX_LINE_CHARS}, buffer_size={32 * MAX_LINE_CHARS}, {_OPTIONS})",
-        )
-        self.scratch.unlink()
-        return TextBlock(data, figures)
-
-
-def _mended(line: bytes, deleted: bytes) -> bytes:
-    """A line that gives one row: with no open quote, not too long, and not empty once its units are gone."""
-    if line.count(b'"') % 2 or len(line) > MAX_LINE_CHARS:
-        return line[:MAX_LINE_CHARS].replace(b'"', b"") or b"?"
-    return b"?" if line and not line.strip(deleted) else line

@@ -1,5 +1,6 @@
 """How a log spells its times, worked out from a sample of them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ CLOCK = re.compile(
     r"(?P<date>.{0,32}?)(?P<hour>\d\d?):\d\d(?P<second>:\d\d)?(?P<fraction>[.,:]\d+)?"
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?[+-]\d\d(?::?\d\d)?| ?Z| [A-Z]{3,4})?(?P<year> \d{4})?"
 )
-_EPOCH = datetime(1970, 1, 1)
+_EXTRA_DECIMALS = re.compile(r"(?<=[.,:]\d{6})\d+")
 # Seconds since 1970 have ten digits from 2001 to 2286.
 _EPOCH_RANGE_S = (1e9, 1e10)
 # A spreadsheet counts days from 1900: these are the years 2009 to 2064.
@@ -37,6 +38,18 @@ class TimeFormat:
     def never_wraps(self) -> bool:
         """Unlike a time of day, or the time since a logger started."""
         return self.dated or any("%d" in pattern for pattern in self.patterns)
+
+    def seconds(self, cell: str) -> float:
+        """Since 1970, of a time that is written as text. NaN if it fits no pattern."""
+        # strptime takes at most six decimals, and no zone without its minutes.
+        text = _EXTRA_DECIMALS.sub("", cell)
+        if "%z" in self.patterns[0] and re.search(r"[+-]\d\d$", text):
+            text += "00"
+        for pattern in self.patterns:
+            with suppress(ValueError, re.error):
+                time = datetime.strptime(text, pattern)
+                return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return math.nan
 
     def moment(self, seconds: float) -> datetime | None:
         with suppress(ValueError, OverflowError, OSError):
@@ -66,7 +79,8 @@ def text_format(cells: Sequence[str]) -> TimeFormat | None:
     readings = []
     for date in _date_patterns(typical["date"]):
         patterns = _patterns(date, typical)
-        if seconds := [time_s for match in matches if (time_s := _parse(match[0], patterns)) is not None]:
+        times_s = map(TimeFormat(patterns).seconds, (match[0] for match in matches))
+        if seconds := [time_s for time_s in times_s if not math.isnan(time_s)]:
             readings.append((-len(seconds), max(seconds) - min(seconds), patterns, seconds[0]))
     if not readings:
         return None
@@ -105,18 +119,7 @@ def _patterns(date: str, match: re.Match[str]) -> tuple[str, ...]:
     zone = match["zone"] or ""
     tail = re.sub(r"\w+", "%p", match["half"] or "") + re.sub(r"[+-].*", "%z", zone) + (" %Y" if match["year"] else "")
     head = f"{date}{'%I' if match['half'] else '%H'}:%M"
-    fraction = (match["fraction"] or ".")[0] + ("%n" if len(match["fraction"] or "") > 7 else "%f")
+    fraction = (match["fraction"] or ".")[0] + "%f"
     ends = [f":%S{fraction}", ":%S", ""]
     ends.insert(0, ends.pop(0 if match["fraction"] else 1 if match["second"] else 2))
     return tuple(head + end + tail for end in ends)
-
-
-def _parse(cell: str, patterns: Sequence[str]) -> float | None:
-    """The time without its zone, which is enough to choose between orders of day and month."""
-    text = re.sub(r"(?<=[.,]\d{6})\d+", "", cell)
-    if "%z" in patterns[0]:
-        text = re.sub(r"[+-]\d\d(:?\d\d)?$", "", text)
-    for pattern in patterns:
-        with suppress(ValueError, re.error):
-            return (datetime.strptime(text, pattern.replace("%n", "%f").replace("%z", "")) - _EPOCH).total_seconds()
-    return None

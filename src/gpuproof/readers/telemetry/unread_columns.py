@@ -28,7 +28,7 @@ _HARMLESS_REASON = re.compile(r"idle|sync|display|app")
 _LINK_OR_CORRECTED = re.compile(r"\b(corrected|correctable|sbe|replays?|crc|lifetime|aggregate)\b")
 _PERCENT = re.compile(r"%|\b(pct|percent)\b")
 
-# These fit a whole cell in lower case, in Python and in DuckDB.
+# These fit a whole cell in lower case.
 _BAD_STATUS = (
     r"(alarm|alert|error|fault|faulty|fail|failed|failure|critical|crit|warning|unhealthy|degraded|bad|tripped"
     r"|asserted|overheat|overheating|not ok|nok)([ :(].*)?"
