@@ -2,9 +2,10 @@
 
 usage: python benchmarks/long_log.py PATH ROWS INTERVAL_S plain|units SEED
 
-It prints the second at which the episode starts.
+It prints that GPU and the second at which its episode starts, as JSON.
 """
 
+import json
 import sys
 from datetime import datetime
 
@@ -77,4 +78,5 @@ def write(path: str, rows: int, interval_s: float, with_units: bool, seed: int) 
 
 if __name__ == "__main__":
     path, rows, interval_s, cells, seed = sys.argv[1:]
-    print(write(path, int(rows), float(interval_s), cells == "units", int(seed)))
+    start_s = write(path, int(rows), float(interval_s), cells == "units", int(seed))
+    print(json.dumps({"gpu": HOT_GPU, "start_s": start_s}))
