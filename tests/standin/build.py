@@ -88,7 +88,9 @@ def _compile_all(folder):
 def _forwarder(name, declarations):
     *_, (result, parameters) = re.findall(rf"(const char ?\*|\b\w+)\s*\b{name}\s*\(([^)]*)\)", declarations)
     names = [re.search(r"(\w+)\s*$", parameter)[1] for parameter in parameters.split(",")]
-    values = [f"(int64_t){argument}" for argument in names if argument != "void"]
+    # A structure that comes by value is handed on by its address.
+    by_value = re.findall(r"ncclUniqueId (\w+)", parameters)
+    values = [f"(int64_t){'&' * (argument in by_value)}{argument}" for argument in names if argument != "void"]
     call = f'standin_forward("{name}", {len(values)}, (int64_t[]){{{", ".join([*values, "0"])}}})'
     return f"{result} {name}({parameters}) {{ return ({result}){call}; }}\n"
 

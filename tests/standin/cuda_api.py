@@ -73,7 +73,7 @@ class Cuda:
         store(result_at, handle, _POINTER)
 
     def lookup(self, handle, kind, *, forget=False):
-        require(isinstance(self._objects.get(handle), kind), f"not a live {kind.__name__}")
+        require(isinstance(self._objects.get(handle), kind), f"not a live {getattr(kind, '__name__', kind)}")
         return self._objects.pop(handle) if forget else self._objects[handle]
 
     def context(self):

@@ -1,4 +1,4 @@
-"""NCCL, for ranks that share a process. A collective starts when every rank's stream has reached it."""
+"""NCCL. A collective starts when every rank's stream has reached it. Ranks in other processes are `nccl_network`'s."""
 
 import ctypes
 import itertools
@@ -17,10 +17,11 @@ from gpuproof.node.simulated.traffic import collective_rounds
 from gpuproof.units import GB
 from standin.contents import REAL_BYTES, Patterned, Summed
 from standin.engine import Stream, Work
+from standin.nccl_network import ID_BYTES, Network, RemoteCommunicator
 from standin.world import Status, require, store
 
 _FAILURE_TEXT = ctypes.create_string_buffer(b"unhandled system error")
-_LAST_ERROR = ctypes.create_string_buffer(b"Error while creating shared memory segment")
+_USUAL_ERROR = "Error while creating shared memory segment"
 _FLOAT32, _SUM = 7, 0
 
 
@@ -30,6 +31,9 @@ class Communicator:
     rank: int
     team: list
     warmed: set = field(default_factory=set)
+
+
+_ANY_COMMUNICATOR = Communicator | RemoteCommunicator
 
 
 @dataclass
@@ -50,6 +54,8 @@ class Nccl:
 
     def __init__(self, cuda):
         self._cuda, self._world, self._contents = cuda, cuda.world, cuda.memory.contents
+        self._network = Network(cuda)
+        self._last_error = ctypes.create_string_buffer(1024)
         self._group = None
         self._environment = None
         """NCCL reads each variable once in a process."""
@@ -59,7 +65,8 @@ class Nccl:
         return ctypes.addressof(_FAILURE_TEXT)
 
     def ncclGetLastError(self, communicator):
-        return ctypes.addressof(_LAST_ERROR)
+        self._last_error.value = (self._network.last_error or _USUAL_ERROR).encode()
+        return ctypes.addressof(self._last_error)
 
     def ncclGetVersion(self, version):
         store(version, 22703)
@@ -78,8 +85,21 @@ class Nccl:
         self._switch_device(team)
         print("NCCL version 2.27.3", flush=True)
 
+    def ncclGetUniqueId(self, result):
+        ctypes.memmove(result, self._network.new_id(), ID_BYTES)
+
+    def ncclCommInitRank(self, result, count, id_address, rank):
+        require(self._group is None, "inside a group, where it would return before the ranks have met")
+        self._cuda.register(self._network.join(ctypes.string_at(id_address, ID_BYTES), rank, count), result)
+
+    def ncclCommGetAsyncError(self, handle, status):
+        store(status, self._cuda.lookup(handle, RemoteCommunicator).error)
+
     def ncclCommDestroy(self, handle):
-        communicator = self._cuda.lookup(handle, Communicator, forget=True)
+        communicator = self._cuda.lookup(handle, _ANY_COMMUNICATOR, forget=True)
+        if isinstance(communicator, RemoteCommunicator):
+            self._network.leave(communicator)
+            return
         communicator.context.communicators -= 1
         self._switch_device(communicator.team)
 
@@ -149,11 +169,12 @@ class Nccl:
         return SimpleNamespace(total=2**40, free=min(2**40, shared_memory.room_bytes(self._world.machine)))
 
     def _add(self, operation, communicator, stream, count, kind, **where):
-        require(self._group is not None, "one thread calls for several ranks outside a group, which deadlocks")
         require(kind == _FLOAT32, "not 32-bit floats")
         lookup = self._cuda.lookup
-        part = Part(operation, lookup(communicator, Communicator), lookup(stream, Stream), 4 * count, **where)
-        context, ranks = part.communicator.context, len(part.communicator.team)
+        part = Part(operation, lookup(communicator, _ANY_COMMUNICATOR), lookup(stream, Stream), 4 * count, **where)
+        is_remote = isinstance(part.communicator, RemoteCommunicator)
+        context = part.communicator.context
+        ranks = len(part.communicator.members if is_remote else part.communicator.team)
         require(part.stream.context is context, "the stream is of another rank's GPU")
         for address, size in (
             (part.send, part.size),
@@ -162,6 +183,12 @@ class Nccl:
             require(
                 not address or self._cuda.memory.reach(context, address, size).end == context.gpu, "a peer's buffer"
             )
+        if is_remote:
+            self._network.queue(part)
+            # NCCL doesn't promise to leave the caller's context current.
+            self._cuda.current[threading.current_thread()] = None
+            return
+        require(self._group is not None, "one thread calls for several ranks outside a group, which deadlocks")
         self._group.append(part)
 
     def _pairs(self, parts, ranks):

@@ -51,6 +51,10 @@ class Settings:
     """The flag for unrepairable memory lies where nvidia-ml-py has it, and not where nvml.h does."""
     others: list[dict] = field(default_factory=list)
     """Other work: `gpu`, `kind` (compute, graphics or hidden), `mib` and `percent` of utilisation."""
+    port_trouble: dict[str, str] = field(default_factory=dict)
+    """What befalls NCCL's large transfers through a port such as `mlx5_1`: `slow`, `hung`, `dead` or `corrupt`."""
+    nccl_uses_sockets: bool = False
+    has_gpudirect: bool = True
     started_s: float = field(default_factory=time.monotonic)
 
     def __post_init__(self):

@@ -25,7 +25,8 @@ def write_system_files(root, machine):
             chain += [("0002" + uplink.bus_id[4:], uplink.link, uplink.most), (uplink.bus_id, uplink.link, uplink.most)]
         address = gpu.bus_id[4:].lower()
         chain += [("0003" + address[4:], gpu.pcie_slot, gpu.pcie_slot), (address, gpu.pcie_max, gpu.pcie_max)]
-        write_files(write_pci_chain(root, chain), numa_node=-1 if gpu.numa_node is None else gpu.numa_node)
+        numa_node = -1 if gpu.numa_node is None else gpu.numa_node
+        write_files(write_pci_chain(root, chain), numa_node=numa_node, vendor="0x10de", device="0x2330")
         for port in ports_of(machine):
             if port.nearest_gpu_bus_id == gpu.bus_id:
                 _write_port(root, port, write_pci_chain(root, [*chain[:-1], (port.bus_id, port.pcie, port.pcie_max)]))
@@ -44,7 +45,7 @@ def _write_port(root, port, pci_device):
         rate=f"{port.gbit_s or 10:g} Gb/sec (4X)",
         link_layer="Unknown" if port.link_layer == "EFA" else port.link_layer,
     )
-    write_files(card / "ports/1/counters", **port.counters)
+    write_files(card / "ports/1/counters", **{"port_xmit_data": 0, **port.counters})
 
 
 def _write_host(root, host):

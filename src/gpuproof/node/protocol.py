@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from gpuproof.errors import UnavailableError
+from gpuproof.errors import InputError, UnavailableError
 from gpuproof.record.base import End
 from gpuproof.record.health import Health, Xid
 from gpuproof.record.host_tests import DiskTest, HostLimits, NumaBandwidth, PcieRouting
@@ -58,6 +58,14 @@ class Inventory:
     """Why no GPU can work, if none can. The GPUs are then all that NVML sees."""
     has_hidden_gpus: bool = False
     """CUDA_VISIBLE_DEVICES hid some that NVML sees. Slurm sets it even for a job that has them all."""
+
+    def choose(self, chosen: Sequence[int] | None) -> set[int]:
+        """The GPUs that `--gpus` names, or else all."""
+        visible = {gpu.index for gpu in self.gpus}
+        if chosen is not None and (not chosen or set(chosen) - visible):
+            missing = f"{name_gpus(set(chosen) - visible)} can't be found" if chosen else "it names no GPU"
+            raise InputError(f"--gpus: {missing}. Choose from {name_gpus(visible)}, as nvidia-smi numbers them.")
+        return visible if chosen is None else set(chosen)
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,20 @@
 
 from collections.abc import Sequence
 
-from gpuproof.errors import InputError
 from gpuproof.node.protocol import Inventory
 from gpuproof.probes.run import Run
 from gpuproof.record.inventory import Gpu
 from gpuproof.record.ordered import Census
-from gpuproof.text import name_gpus
 
 
 def take_inventory(run: Run, chosen: Sequence[int] | None) -> None:
     """Fill the record with the chosen GPUs, or with all that are visible."""
     inventory = run.node.inventory()
-    visible = [gpu.index for gpu in inventory.gpus]
-    if chosen is not None and (not chosen or set(chosen) - set(visible)):
-        missing = f"{name_gpus(set(chosen) - set(visible))} can't be found" if chosen else "it names no GPU"
-        raise InputError(f"--gpus: {missing}. Choose from {name_gpus(visible)}, as nvidia-smi numbers them.")
-    kept = set(visible if chosen is None else chosen)
+    kept = inventory.choose(chosen)
     record = run.record
     record.host = inventory.host
     record.gpus = sorted((gpu for gpu in inventory.gpus if gpu.index in kept), key=lambda gpu: gpu.index)
-    record.gpus_not_chosen = sorted(set(visible) - kept)
+    record.gpus_not_chosen = sorted({gpu.index for gpu in inventory.gpus} - kept)
     record.censuses = [_census(inventory)]
     record.topology = [path for path in inventory.topology if {path.src, path.dst} <= kept]
     for sentence in inventory.left_out:

@@ -6,27 +6,36 @@
 #include <cuda_runtime_api.h>
 #include <library_types.h>
 
-#if __has_include(<cublas_api.h>) && __has_include(<nccl.h>)
 // These two need yet another wheel, and declare nothing that C can use.
 #define __CUDA_FP16_H__
 #define __CUDA_BF16_H__
+
+#if __has_include(<cublas_api.h>)
 #include <cublasLt.h>
 #include <cublas_v2.h>
-#include <nccl.h>
 _Static_assert(CUBLAS_OP_N == 0 && CUBLAS_OP_T == 1 && CUBLAS_COMPUTE_32F == 68 && CUBLAS_GEMM_DEFAULT == -1, "cuBLAS");
 _Static_assert(CUBLAS_COMPUTE_32F_PEDANTIC == 69 && CUBLAS_COMPUTE_64F == 70 && CUBLAS_COMPUTE_32F_FAST_TF32 == 77, "sums");
 _Static_assert(CUBLAS_STATUS_ARCH_MISMATCH == 8 && CUBLAS_STATUS_NOT_SUPPORTED == 15, "refusals");
 _Static_assert(CUBLASLT_MATMUL_DESC_TRANSA == 3 && CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES == 1, "attributes");
 _Static_assert(sizeof(cublasLtMatmulHeuristicResult_t) == 96 && offsetof(cublasLtMatmulHeuristicResult_t, algo) == 0 &&
                    offsetof(cublasLtMatmulHeuristicResult_t, state) == 72, "a heuristic's result");
-_Static_assert(ncclFloat32 == 7 && ncclSum == 0, "NCCL");
 #else
 typedef int cublasStatus_t, cublasOperation_t, cublasComputeType_t, cublasGemmAlgo_t;
-typedef int ncclResult_t, ncclDataType_t, ncclRedOp_t;
 typedef int cublasLtMatmulDescAttributes_t, cublasLtMatmulPreferenceAttributes_t;
-typedef void *cublasHandle_t, *ncclComm_t;
+typedef void *cublasHandle_t;
 typedef void *cublasLtHandle_t, *cublasLtMatmulDesc_t, *cublasLtMatrixLayout_t, *cublasLtMatmulPreference_t;
 typedef void cublasLtMatmulAlgo_t, cublasLtMatmulHeuristicResult_t;
+#endif
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+_Static_assert(ncclFloat32 == 7 && ncclSum == 0 && sizeof(ncclUniqueId) == 128 && _Alignof(ncclUniqueId) == 1, "NCCL");
+_Static_assert(ncclSystemError == 2 && ncclInvalidArgument == 4 && ncclInvalidUsage == 5 && ncclRemoteError == 6, "errors");
+#else
+typedef int ncclResult_t, ncclDataType_t, ncclRedOp_t;
+typedef void *ncclComm_t;
+typedef struct {
+    char internal[128];
+} ncclUniqueId;
 #endif
 _Static_assert(CUDA_R_16F == 2 && CUDA_R_16BF == 14 && MAJOR_VERSION == 0 && PATCH_LEVEL == 2, "library types");
 _Static_assert(CUDA_R_32F == 0 && CUDA_R_64F == 1 && CUDA_R_8F_E4M3 == 28, "data types");
@@ -65,6 +74,9 @@ const char *ncclGetErrorString(ncclResult_t status);
 const char *ncclGetLastError(ncclComm_t comm);
 ncclResult_t ncclGetVersion(int *version);
 ncclResult_t ncclCommInitAll(ncclComm_t *comms, int count, const int *ordinals);
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int count, ncclUniqueId id, int rank);
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *status);
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);

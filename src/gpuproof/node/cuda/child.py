@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
+from math import inf
 from multiprocessing import Pipe
 from typing import Any
 
@@ -68,10 +70,14 @@ class Child:
         with contextlib.suppress(ConnectionError):
             self._connection.send((method, arguments))
 
-    def receive(self) -> Any:
+    def receive(self, until_s: float = inf) -> Any:
+        """TimeoutError if the monotonic clock reaches `until_s` first."""
         value: object = HEARTBEAT
         while value is HEARTBEAT:
-            if not self._connection.poll(self._silence_s):
+            left_s = max(0.0, until_s - time.monotonic())
+            if not self._connection.poll(min(left_s, self._silence_s)):
+                if left_s < self._silence_s:
+                    raise TimeoutError
                 raise NodeFault("hang", [], f"The process that calls the driver froze for {self._silence_s:.0f} s.")
             try:
                 value = self._connection.recv()

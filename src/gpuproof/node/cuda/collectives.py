@@ -11,14 +11,11 @@ from gpuproof.catalog.safeguards import COLLECTIVE_HANG_AFTER_S, HANG_AFTER_S
 from gpuproof.node.cuda.deadline import SET_UP
 from gpuproof.node.cuda.devices import Devices
 from gpuproof.node.cuda.kernels import SUMMAND_BITS, WORD_BYTES, Pattern
-from gpuproof.node.cuda.libraries import Nccl
+from gpuproof.node.cuda.libraries import FLOAT32, FLOAT_BYTES, SUM, Nccl
 from gpuproof.node.cuda.memory import too_little_memory
 from gpuproof.node.cuda.stream import Stream, finish, held
 from gpuproof.node.protocol import CollectiveTimes, Operation
 
-# The values of ncclDataType_t and ncclRedOp_t.
-_FLOAT32, _SUM = 7, 0
-_FLOAT_BYTES = 4
 _SHARE_ALIGNMENT_BYTES = 16
 _ALLOWANCE = COLLECTIVE_HANG_AFTER_S / HANG_AFTER_S
 
@@ -65,7 +62,7 @@ class Collectives:
         finish([rank.stream for rank in ranks], f"NCCL's {operation}", _ALLOWANCE)
         seconds = [[rank.stream.seconds_between(*pair) for pair in pairwise(events[rank])] for rank in ranks]
         wrong = [rank.stream.read_tally(share_bytes * len(ranks)).wrong for rank in ranks]
-        per_value = 1 if operation == "all-reduce" else _FLOAT_BYTES
+        per_value = 1 if operation == "all-reduce" else FLOAT_BYTES
         return CollectiveTimes(tuple(map(max, zip(*seconds, strict=True))), sum(ceil(n / per_value) for n in wrong))
 
     def close(self) -> None:
@@ -107,18 +104,18 @@ class Collectives:
         def call(function: str, *arguments: object) -> None:
             self._nccl.call(function, *arguments, gpus=self._gpus, allowance=allowance)
 
-        share = share_bytes // _FLOAT_BYTES
+        share = share_bytes // FLOAT_BYTES
         call("ncclGroupStart")
         for rank in ranks:
             where = rank.communicator, int(rank.stream.handle)
             if operation == "all-reduce":
-                call("ncclAllReduce", rank.send, rank.receive, share * len(ranks), _FLOAT32, _SUM, *where)
+                call("ncclAllReduce", rank.send, rank.receive, share * len(ranks), FLOAT32, SUM, *where)
             elif operation == "all-gather":
-                call("ncclAllGather", rank.send, rank.receive, share, _FLOAT32, *where)
+                call("ncclAllGather", rank.send, rank.receive, share, FLOAT32, *where)
             else:
                 for peer in range(len(ranks)):
-                    call("ncclSend", rank.send + peer * share_bytes, share, _FLOAT32, peer, *where)
-                    call("ncclRecv", rank.receive + peer * share_bytes, share, _FLOAT32, peer, *where)
+                    call("ncclSend", rank.send + peer * share_bytes, share, FLOAT32, peer, *where)
+                    call("ncclRecv", rank.receive + peer * share_bytes, share, FLOAT32, peer, *where)
         call("ncclGroupEnd")
 
 

@@ -9,6 +9,7 @@ from cuda import pathfinder
 
 from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.deadline import SET_UP, Call, DriverError
+from gpuproof.node.cuda.device import Device
 from gpuproof.node.cuda.driver import FAILURE_ADVICE, call, cu, current
 from gpuproof.node.cuda.stream import Stream
 from gpuproof.text import printable
@@ -30,6 +31,10 @@ _GEMM_TYPES = {
 }
 # CUDA 13 has no code for GPUs before Turing.
 _FIRST_WITHOUT_VOLTA, _TURING = 13, (7, 5)
+# The values of ncclDataType_t and ncclRedOp_t.
+FLOAT32, SUM = 7, 0
+FLOAT_BYTES = 4
+_LOG_ADVICE = "For its log, run again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.log."
 
 
 @dataclass(frozen=True)
@@ -162,6 +167,12 @@ class Cublas(_Library):
         )
 
 
+class UniqueId(ctypes.Structure):
+    """The address at which a communicator's ranks meet, and its password. NCCL takes it by value."""
+
+    _fields_ = (("internal", ctypes.c_ubyte * 128),)
+
+
 class Nccl(_Library):
     title = "NCCL"
     describe_status = "ncclGetErrorString"
@@ -169,6 +180,9 @@ class Nccl(_Library):
         "ncclGetVersion": (POINTER(c_int),),
         "ncclGetLastError": (c_void_p,),
         "ncclCommInitAll": (POINTER(c_void_p), c_int, POINTER(c_int)),
+        "ncclGetUniqueId": (POINTER(UniqueId),),
+        "ncclCommInitRank": (POINTER(c_void_p), c_int, UniqueId, c_int),
+        "ncclCommGetAsyncError": (c_void_p, POINTER(c_int)),
         "ncclCommDestroy": (c_void_p,),
         "ncclGroupStart": (),
         "ncclGroupEnd": (),
@@ -178,7 +192,8 @@ class Nccl(_Library):
         "ncclRecv": (c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p),
     }
 
-    def __init__(self) -> None:
+    def __init__(self, usual_advice: str = _LOG_ADVICE) -> None:
+        self._usual_advice = usual_advice
         super().__init__()
         self._library.ncclGetLastError.restype = c_char_p
         code = c_int()
@@ -189,6 +204,25 @@ class Nccl(_Library):
         # NCCL switches devices as it works.
         current.gpus = ()
         super().call(function, *arguments, gpus=gpus, allowance=allowance)
+
+    def new_ticket(self) -> UniqueId:
+        """This process listens until all ranks have come, or until it ends."""
+        ticket = UniqueId()
+        self.call("ncclGetUniqueId", byref(ticket))
+        return ticket
+
+    def join(self, device: Device, ticket: UniqueId, rank: int, rank_count: int) -> c_void_p:
+        """A communicator on the device. The call waits for the other ranks, and has no deadline of NCCL's."""
+        communicator = c_void_p()
+        device.enter()
+        self.call("ncclCommInitRank", byref(communicator), rank_count, ticket, rank, gpus=(device.index,))
+        return communicator
+
+    def raise_async_error(self, communicator: c_void_p, gpus: tuple[int, ...]) -> None:
+        status = c_int()
+        self.call("ncclCommGetAsyncError", communicator, byref(status), gpus=gpus, allowance=1)
+        if status.value:
+            raise self._error_of(Call("NCCL's transfer", gpus), status.value)
 
     def _advice(self) -> str:
         said = printable((self._library.ncclGetLastError(None) or b"").decode(errors="replace")).strip(" .\n")
@@ -202,5 +236,5 @@ class Nccl(_Library):
                 "NCCL_NVLS_ENABLE=0 avoids it at some cost in speed."
             )
         else:
-            advice = "For its log, run again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.log."
+            advice = self._usual_advice
         return f"NCCL says: {said}. {advice}" if said else advice

@@ -39,7 +39,7 @@ from gpuproof.record.inventory import LinkState
 from gpuproof.record.ports import Port
 
 _SENSORS, _WORKER = "gpuproof.node.cuda.sensors:NvmlSensors", "gpuproof.node.cuda.worker:Worker"
-_HARMFUL_SETTINGS = (
+HARMFUL_SETTINGS = (
     # It would block every launch behind a gate.
     "CUDA_LAUNCH_BLOCKING",
     # They forbid or force compiling.
@@ -247,7 +247,7 @@ class CudaNode:
         return [gpu.index for gpu in self._inventory.gpus]
 
     def _spawn(self, factory: str) -> Child:
-        environment = {name: value for name, value in os.environ.items() if name not in _HARMFUL_SETTINGS}
+        environment = {name: value for name, value in os.environ.items() if name not in HARMFUL_SETTINGS}
         if self._lost:
             uuids = [gpu.uuid for gpu in self._inventory.gpus if gpu.uuid and gpu.index not in self._lost]
             environment[_SELECTION] = ",".join(uuids)

@@ -29,6 +29,9 @@ _COUNTERS = {
 }
 # A card may answer all ones for a counter that it lacks.
 _ALL_ONES = 2**64 - 1
+# The bytes in each unit of the counters of what was sent. One of 32 bits is soon full, and stays so.
+_SENT_COUNTERS = {"port_xmit_data": 4, "tx_bytes": 1}
+_FULL = 2**32 - 1
 
 
 def read_ports(gpus: Sequence[Gpu]) -> list[Port] | None:
@@ -43,6 +46,15 @@ def read_ports(gpus: Sequence[Gpu]) -> list[Port] | None:
             numbers = [int(name) for name in _names_in(_DEVICES / device / "ports") if _is_number(name)]
             ports += [_describe_port(card, number) for number in numbers] or [card]
     return ports
+
+
+def counted_sent_bytes(port: Port) -> int | None:
+    """Between two looks. None if its counter is absent or full."""
+    for counter, unit_bytes in _SENT_COUNTERS.items():
+        growth = port.growth_of(counter)
+        if growth is not None and port.counters[counter] != _FULL:
+            return growth * unit_bytes
+    return None
 
 
 def _names_in(folder: Path) -> list[str]:

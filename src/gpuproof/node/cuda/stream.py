@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -137,15 +137,28 @@ def held(streams: Collection[Stream]) -> Iterator[None]:
         device.gate.value = ticket
 
 
-def finish(streams: Iterable[Stream], activity: str, allowance: float = 1.0) -> None:
+def finish(
+    streams: Iterable[Stream],
+    activity: str,
+    allowance: float = 1.0,
+    *,
+    while_waiting: Callable[[], None] = lambda: None,
+) -> None:
     """Wait for all that is queued."""
     distinct = dict.fromkeys(streams, 0)
     for stream in distinct:
         stream.record_end()
-    wait(distinct, activity, allowance)
+    wait(distinct, activity, allowance, while_waiting=while_waiting)
 
 
-def wait(leave: dict[Stream, int], activity: str, allowance: float = 1.0, *, promptly: bool = True) -> None:
+def wait(
+    leave: dict[Stream, int],
+    activity: str,
+    allowance: float = 1.0,
+    *,
+    promptly: bool = True,
+    while_waiting: Callable[[], None] = lambda: None,
+) -> None:
     """Wait until each stream has only so many pending events. It is a hang if none of them passes for too long."""
     progress_s = time.monotonic()
     while True:
@@ -155,6 +168,7 @@ def wait(leave: dict[Stream, int], activity: str, allowance: float = 1.0, *, pro
         stuck = [stream for stream, count in leave.items() if len(stream.pending) > count]
         if not stuck:
             return
+        while_waiting()
         if waited_s > allowance * patience.hang_after_s:
             raise Stalled(stuck, activity, waited_s)
         time.sleep(min(_SLEEP_SHARE * waited_s, _LONGEST_SLEEP_S) if promptly else _LONGEST_SLEEP_S)

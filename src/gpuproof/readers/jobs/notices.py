@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from gpuproof.nccl_log import CHANNEL_LINE, NETWORK_LINE
 from gpuproof.readers.jobs.senders import Sender, sender_of
 
 _WARN = "nccl warn "
@@ -15,9 +16,8 @@ _FORMS: tuple[tuple[str, str], ...] = (
     # NCCL's account of how it set itself up. Its other INFO lines tell nothing, whatever words they hold.
     ("joined", r"nccl info .{0,60}?comm \w+ rank (?P<rank>\d{1,6}) nranks (?P<world_size>[1-9]\d{0,5}) "
                r"(?:nnodes (?P<nodes>\d{1,6})|cudadev )"),
-    ("network", r"nccl info using network (?P<network>\w+)"),
-    ("channel", r"nccl info (?:channel|ring|coll).{0,80} via net/(?P<network>[\w ]{1,40})/\d+(?:\(\d+\))?"
-                r"(?P<direct>/gdrdma)?"),
+    ("network", NETWORK_LINE),
+    ("channel", CHANNEL_LINE),
     ("direct-disabled", r"nccl info net/(?P<network>[\w ]{1,40}?) ?: gpu direct rdma disabled for hca"),
     ("no-device", r"nccl info net/ib ?: no device found"),
     ("routine", r"nccl info |nccl work update periodically"),

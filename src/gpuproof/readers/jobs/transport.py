@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from gpuproof.nccl_log import is_tcp
 from gpuproof.readers.jobs.notices import Notice
 from gpuproof.readers.reader import Document
 
@@ -39,7 +40,7 @@ def slow_transports(document: Document, notices: Mapping[int, Notice]) -> Iterat
 
 
 def _is_tcp(notice: Notice) -> bool:
-    return "socket" in notice.fields["network"].lower()
+    return is_tcp(notice.fields["network"])
 
 
 def _spans_hosts(document: Document, notices: list[Notice]) -> bool | None:

@@ -1,0 +1,47 @@
+"""Which ports each GPU sends through. Like nodes get the same answer, whichever of their ports are down."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from gpuproof.node.cuda.network.places import Place
+from gpuproof.record.port_roles import sort_ports
+from gpuproof.record.ports import Port
+
+
+def deal_ports(ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]) -> dict[int, list[Port]]:
+    """The active rail ports of each GPU that has any, by the GPU's position in `gpus`. No port goes to two GPUs."""
+    groups = sort_ports(ports, len(gpus))
+    rail_ports = [port for group in groups if group.role == "rail" for port in group.ports]
+    kinds = {_kind_of(port) for port in rail_ports}
+    spares = [port for group in groups if group.role == "spare" for port in group.ports if _kind_of(port) in kinds]
+    spares_beside = _by_nearest_gpus(spares, gpus, cards)
+    dealt: dict[int, list[Port]] = defaultdict(list)
+    for rails, shared in _by_nearest_gpus(rail_ports, gpus, cards).items():
+        # When many ports are down they look like spares. They keep their turns, lest the others change rails.
+        if len(shared) < len(rails):
+            shared = shared + spares_beside.get(rails, [])
+        for turn, port in enumerate(sorted(shared, key=lambda port: port.identity)):
+            if port.is_active:
+                dealt[rails[turn * len(rails) // len(shared)]].append(port)
+    return dict(sorted(dealt.items()))
+
+
+def _kind_of(port: Port) -> tuple[object, ...]:
+    function = (port.bus_id or "").rpartition(".")[2]
+    return port.link_layer, port.card_model, port.is_virtual_function, function, port.number
+
+
+def _by_nearest_gpus(
+    ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]
+) -> dict[tuple[int, ...], list[Port]]:
+    beside = defaultdict(list)
+    for port in ports:
+        beside[_nearest_gpus(cards.get(port.bus_id or ""), gpus)].append(port)
+    return beside
+
+
+def _nearest_gpus(card: Place | None, gpus: Sequence[Place]) -> tuple[int, ...]:
+    for shared in card.above if card else ():
+        if nearest := tuple(rail for rail, gpu in enumerate(gpus) if shared in gpu.above):
+            return nearest
+    return tuple(range(len(gpus)))
