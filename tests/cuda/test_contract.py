@@ -14,6 +14,8 @@ from gpuproof.node.cuda.child import Child
 NEVER_FAILS = {"cublasGetStatusString", "ncclGetErrorString", "ncclGetLastError"}
 # Only cuda-bindings 12 has the first version, and gpuproof takes the second there too.
 UNUSED = {"cuDeviceGetUuid"}
+# A check never calls these. They fail in test_network.py.
+UNUSED |= {"ncclGetUniqueId", "ncclCommInitRank", "ncclCommGetAsyncError"}
 FUNCTIONS = [
     name for api in ("cuda", "cublas", "nccl") for name in functions_of(api) if name not in NEVER_FAILS | UNUSED
 ]
