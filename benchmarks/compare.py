@@ -4,20 +4,24 @@ The records are one simulated check, drawn again for each node with noise in eve
 differences between GPUs and between nodes. One node in ten is 10% slow on one measure.
 
     python benchmarks/compare.py [NODES]
+
+10,000 nodes take 3 GB in the folder for temporary files.
 """
 
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import tomllib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 
 import tomli_w
 
@@ -26,13 +30,15 @@ from gpuproof.node import simulated
 from gpuproof.record.store import dump_record
 
 TARGET_NODES = 1000
-TARGET_S = 15
+TARGET_S = 5
+LARGE_FLEET_NODES = 10_000
 TARGET_MB = 1000
 SAMPLE_NOISE = 0.01
 GPU_SPREAD = 0.007
 NODE_SPREAD = 0.007
 LOSS = 0.10
 PAGE_RUNS = 5
+POLL_S = 0.05
 # What is slow, and on how many GPUs or paths.
 FAULTS = [
     *((measure, extent) for measure in ("from host", "to host", "memory", "compute") for extent in ("one", "all")),
@@ -113,13 +119,29 @@ class Node:
 
 
 def run_compare(paths, report):
-    """Wall and CPU seconds, and an upper bound on the megabytes of all its processes together."""
+    """Wall and CPU seconds, and the sum of the peak megabytes of all its processes."""
     started_s = perf_counter()
     with report.open("w") as stream:
         process = subprocess.Popen([sys.executable, "-m", "gpuproof", "compare", *paths, "--json"], stdout=stream)
-        *_, usage = os.wait4(process.pid, 0)
-    processes = 1 + min(8, len(os.sched_getaffinity(0)))
-    return perf_counter() - started_s, usage.ru_utime + usage.ru_stime, processes * usage.ru_maxrss / 1000
+        workers_mb = {}
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            workers_mb |= peaks_of_children_mb(process.pid)
+            sleep(POLL_S)
+    usage = ended[2]
+    most_mb = usage.ru_maxrss * 1024 / 1e6 + sum(workers_mb.values())
+    return perf_counter() - started_s, usage.ru_utime + usage.ru_stime, most_mb
+
+
+def peaks_of_children_mb(pid):
+    """The most that each has held so far, by its pid."""
+    peaks_mb = {}
+    # A thread or a child may end at any moment.
+    with suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in listing.read_text().split():
+                if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{child}/status").read_text()):
+                    peaks_mb[child] = int(peak[1]) * 1024 / 1e6
+    return peaks_mb
 
 
 # Each action is timed up to the layout that it causes.
@@ -186,7 +208,7 @@ def main(count):
                 f"{size:>6} nodes: {wall_s:5.1f} s, {cpu_s:5.1f} s of CPU ({1000 * cpu_s / size:.1f} ms a node), "
                 f"at most {most_mb:.0f} MB"
             )
-        print(f"Target: {TARGET_NODES} nodes in {TARGET_S} s and {TARGET_MB} MB, growing linearly")
+        print(f"Targets: {TARGET_NODES:,} nodes in {TARGET_S} s, and {LARGE_FLEET_NODES:,} in {TARGET_MB:,} MB")
         measure_reports(paths, folder / "fleet.html")
         nodes = json.loads((folder / "report").read_text())["nodes"]
     found = {node["name"] for node in nodes if any(finding["id"] == "fleet-outlier" for finding in node["findings"])}

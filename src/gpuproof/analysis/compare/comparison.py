@@ -7,8 +7,8 @@ from gpuproof.analysis.compare.cohorts import Layout, norms_of, sort_into_cohort
 from gpuproof.analysis.compare.drift import find_drift
 from gpuproof.analysis.compare.history import histories, judge_history
 from gpuproof.analysis.compare.kind import UNKNOWN_MODEL
-from gpuproof.analysis.compare.norms import Norm, figure_of, shortfall
-from gpuproof.analysis.compare.readings import by_class
+from gpuproof.analysis.compare.norms import Norm, falls_short, figure_of, shortfall_of
+from gpuproof.analysis.compare.readings import Readings, by_class
 from gpuproof.analysis.compare.results import Cohort, ComparedNode, FleetJudgement
 from gpuproof.analysis.compare.summary import NodeSummary, last_measured
 from gpuproof.analysis.compare.wording import slow_finding
@@ -44,22 +44,23 @@ def _place_in_history(history: Sequence[ComparedNode]) -> None:
 
 
 def _judge_cohort(layout: Layout, nodes: list[ComparedNode]) -> Cohort:
-    classed = {node: by_class(node.summary.readings, layout.groups_of(node.summary)) for node in nodes}
     for node in nodes:
-        node.figures = {measure: figure_of(values.values()) for measure, values in classed[node].items()}
+        node.figures = {measure: figure_of(values.values()) for measure, values in _readings(node, layout).items()}
     latest = [node for node in nodes if node.is_last_measured]
     # A node that fails by itself doesn't say what is normal, unless all do.
     voters = [node.figures for node in [node for node in latest if node.summary.verdict != "fail"] or latest]
     norms = {measure: (norm, count) for measure, (norm, count) in norms_of(layout.kind, voters).items() if count > 1}
     for node in nodes:
-        node.shortfalls = [
-            item
-            for measure, readings in classed[node].items()
-            if measure in norms and (item := shortfall(measure, readings, node.figures[measure], norms[measure][0]))
-        ]
+        for measure, figure in node.figures.items():
+            if measure in norms and falls_short(figure, norm := norms[measure][0]):
+                node.shortfalls.append(shortfall_of(measure, _readings(node, layout)[measure], figure, norm))
         if node.shortfalls:
             node.add(_outlier(node, layout, [norms[item.measure] for item in node.shortfalls]))
     return Cohort(layout, nodes, sum(node.is_newest for node in nodes), norms)
+
+
+def _readings(node: ComparedNode, layout: Layout) -> Readings:
+    return by_class(node.summary.unpack_readings(), layout.groups_of(node.summary))
 
 
 def _outlier(node: ComparedNode, layout: Layout, norms: Sequence[tuple[Norm, int]]) -> Finding:

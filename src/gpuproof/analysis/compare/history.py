@@ -17,7 +17,7 @@ from gpuproof.analysis.compare.norms import (
     shortfall,
     tolerance,
 )
-from gpuproof.analysis.compare.readings import Reading
+from gpuproof.analysis.compare.readings import Ends, Reading
 from gpuproof.analysis.compare.settings import DRIVER, VBIOS
 from gpuproof.analysis.compare.summary import NodeSummary
 from gpuproof.analysis.compare.wording import slow_finding
@@ -58,15 +58,16 @@ def judge_history(records: Sequence[NodeSummary]) -> Iterator[tuple[NodeSummary,
     for number, node in enumerate(records):
         if number:
             yield from ((node, finding) for finding in _changes(records[number - 1], node))
-        if shortfalls := [item for measure in node.readings if (item := _decline(measure, node, past))]:
+        by_measure = node.unpack_readings()
+        declines = [_decline(measure, readings, node, past) for measure, readings in by_measure.items()]
+        if shortfalls := [decline for decline in declines if decline]:
             yield node, _regression(node, shortfalls, records[0], number)
-        for measure, readings in node.readings.items():
+        for measure, readings in by_measure.items():
             for ends, (value, _) in readings.items():
                 past[measure, tuple(map(node.uuids.get, ends))].append(value)
 
 
-def _decline(measure: Measure, node: NodeSummary, past: _Past) -> Shortfall | None:
-    readings = node.readings[measure]
+def _decline(measure: Measure, readings: dict[Ends, Reading], node: NodeSummary, past: _Past) -> Shortfall | None:
     earlier = {ends: past.get((measure, tuple(map(node.uuids.get, ends)))) for ends in readings}
     before = {
         ends: max(median_high(values[:_WINDOW]), median_high(values[-_WINDOW:]))

@@ -132,19 +132,27 @@ def excused(values: Sequence[float], sigmas: float) -> float:
     return sigmas * sigma if len(values) >= MANY_VALUES else min(sigmas * sigma, MOST_EXCUSED_BY_FEW)
 
 
-def shortfall(measure: Measure, readings: Mapping[Ends, Reading], figure: Figure, norm: Norm) -> Shortfall | None:
-    """The readings that are too slow, if most of them are or if the slowest stands out."""
+def falls_short(figure: Figure, norm: Norm) -> bool:
+    """Whether most of the readings are too slow, or the slowest stands out."""
     if not norm.typical or not norm.slowest:
-        return None
+        return False
     loss = 1 - figure.typical / norm.typical
     slowest_loss = 1 - figure.slowest / norm.slowest
+    return loss > norm.tolerance or slowest_loss > norm.slowest_tolerance + max(loss, 0)
+
+
+def shortfall(measure: Measure, readings: Mapping[Ends, Reading], figure: Figure, norm: Norm) -> Shortfall | None:
+    return shortfall_of(measure, readings, figure, norm) if falls_short(figure, norm) else None
+
+
+def shortfall_of(measure: Measure, readings: Mapping[Ends, Reading], figure: Figure, norm: Norm) -> Shortfall:
+    """The readings that are too slow, of a figure that falls short."""
+    loss = 1 - figure.typical / norm.typical
     if loss > norm.tolerance:
         limit = norm.typical * (1 - loss / 2)
         value, expected = figure.typical, norm.typical
-    elif slowest_loss > norm.slowest_tolerance + max(loss, 0):
+    else:
         limit = norm.slowest * (1 - norm.slowest_tolerance)
         value, expected = figure.slowest, norm.slowest
-    else:
-        return None
     slow = [ends for ends, (reading, _) in readings.items() if reading < limit]
     return Shortfall(measure, list(readings), slow, value, expected, loss <= norm.tolerance)

@@ -132,14 +132,15 @@ def _deviation(samples: Sequence[float]) -> float:
 
 
 def _copies(record: Record, namer: _Namer) -> Iterator[_Entry]:
+    gpu_count = len(record.gpus)
     for transfer in _comparable_transfers(record):
-        company = _company(transfer, len(record.gpus))
+        company = _company(transfer, gpu_count)
         if company is None:
             continue
         size_bytes = transfer.size_bytes
         size = format_size(size_bytes) if size_bytes and (transfer.origin or size_bytes < _LARGE_COPY_BYTES) else ""
         manner = (_METHODS[transfer.method], "pageable" if transfer.pinned is False else "", company, size)
-        is_alone = company in ("", "both ways")
+        is_alone, run = company in ("", "both ways"), transfer.run
         for flow, total, reading in _flow_readings(transfer):
             gpus = gpus_of((flow.src, flow.dst))
             is_peer = len(gpus) == 2 and gpus[0] != gpus[1]
@@ -150,15 +151,19 @@ def _copies(record: Record, namer: _Namer) -> Iterator[_Entry]:
             else:
                 topic = Topic.HOST_COPIES if len(gpus) == 1 else Topic.MEMORY
                 measure = measure_of(topic, "GB/s", "gpu" if is_alone else "node", *parts)
-            yield transfer.run, measure, ends, reading
+            yield run, measure, ends, reading
 
 
 def _comparable_transfers(record: Record) -> list[Transfer]:
     """The routine large copies, and the largest of an imported sweep. What a check chose by its results stays out."""
-    large = [transfer for transfer in record.transfers if is_large(transfer) and transfer.flows]
-    swept = [transfer for transfer in large if transfer.purpose == "sweep" and transfer.origin]
+    routine, swept = [], []
+    for transfer in record.transfers:
+        purpose = transfer.purpose
+        if purpose in ("survey", "retest") and transfer.flows and is_large(transfer):
+            routine.append(transfer)
+        elif purpose == "sweep" and transfer.origin and transfer.flows and is_large(transfer):
+            swept.append(transfer)
     largest_bytes = max((transfer.size_bytes or 0 for transfer in swept), default=0)
-    routine = [transfer for transfer in large if transfer.purpose in ("survey", "retest")]
     return routine + [transfer for transfer in swept if transfer.size_bytes == largest_bytes]
 
 

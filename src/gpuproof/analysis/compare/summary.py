@@ -49,11 +49,15 @@ class NodeSummary:
     settings: Settings = field(default_factory=dict)
     port_rates_gbit_s: tuple[float | None, ...] | None = None
     """Of the network ports that are in use and up. None if the ports weren't read."""
-    readings: Readings = field(default_factory=dict)
     kept: object = None
     """Whatever else the caller wanted of the node's judgement."""
+    packed_readings: bytes = b""
+    """Empty if it has no figures. Unpacked, a thousand nodes' take 50 MB."""
     packed_header: bytes = b""
     """Unpacked, a thousand take 30 MB, and most reports need none."""
+
+    def unpack_readings(self) -> Readings:
+        return pickle.loads(self.packed_readings) if self.packed_readings else {}
 
     @property
     def header(self) -> Record:
@@ -63,7 +67,7 @@ class NodeSummary:
 
 def summarise(original: Record, *, redact: bool = False, keep: Keep | None = None) -> NodeSummary:
     record = redacted(original) if redact else original
-    judgement = judge(record)
+    judgement, readings = judge(record), readings_of(record)
     realm = (original.simulated, original.simulated and original.host.name)
     steps, tools = (step.name for step in record.steps), (source.format for source in record.sources)
     # Only a health check reads the kernel's log, and remembers faults.
@@ -85,15 +89,15 @@ def summarise(original: Record, *, redact: bool = False, keep: Keep | None = Non
         groups=judgement.groups,
         settings=settings_of(record),
         port_rates_gbit_s=_port_rates_gbit_s(record),
-        readings=readings_of(record),
         kept=keep(judgement) if keep else None,
+        packed_readings=pickle.dumps(readings) if readings else b"",
         packed_header=pickle.dumps(_header_of(record)),
     )
 
 
 def last_measured(history: Sequence[NodeSummary]) -> NodeSummary:
     """The newest of a machine's records that has figures, which a health check hasn't. If none has, the newest."""
-    return next((record for record in reversed(history) if record.readings), history[-1])
+    return next((record for record in reversed(history) if record.packed_readings), history[-1])
 
 
 def _port_rates_gbit_s(record: Record) -> tuple[float | None, ...] | None:

@@ -36,7 +36,7 @@ def judge_copies_at_once(ledger: Ledger, record: Record, rates: CopyRates, devic
     # A set that crosses a faulty path says nothing of sharing, so it is neither judged nor counted.
     if blamed:
         sets = [each for each in sets if blamed.isdisjoint(flow.path for flow in each.flows)]
-    timed_alone = {gpu for path in rates.best for gpu in gpus_of(path)}
+    timed_alone = rates.gpus
     fastest_gb_s = max((rate.gb_s for rate in rates.best.values()), default=inf)
     totals: list[Figure] = []
     flows: list[Figure] = []
@@ -64,7 +64,8 @@ def judge_copies_at_once(ledger: Ledger, record: Record, rates: CopyRates, devic
 
 
 def _gpus_of_sets(sets: list[Transfer]) -> set[int]:
-    ends = {end for transfer in sets for flow in transfer.flows for end in (flow.src, flow.dst)}
+    flows = [flow for transfer in sets for flow in transfer.flows]
+    ends = {flow.src for flow in flows} | {flow.dst for flow in flows}
     return {end for end in ends if isinstance(end, int)}
 
 

@@ -11,7 +11,7 @@ from gpuproof.analysis.noise import error_of_median
 from gpuproof.contention.sizes import LARGE_BYTES
 from gpuproof.record.base import HOST, Origin
 from gpuproof.record.record import Record
-from gpuproof.record.transfers import Method, Path, Transfer, is_peer
+from gpuproof.record.transfers import Method, Path, Transfer, gpus_of, is_peer
 from gpuproof.units import MIB
 
 # From here on a sweep's rate is flat.
@@ -92,6 +92,11 @@ class CopyRates:
         return best
 
     @cached_property
+    def gpus(self) -> frozenset[int]:
+        """Those with a path that was timed."""
+        return frozenset(gpu for path in self.best for gpu in gpus_of(path))
+
+    @cached_property
     def host(self) -> RateMatrix:
         return {path: rate for path, rate in self.best.items() if HOST in path}
 
@@ -161,17 +166,17 @@ def collect_rates(record: Record) -> CopyRates:
 
 
 def _add(rates: CopyRates, transfer: Transfer, path: Path, rate: CopyRate) -> None:
-    key = _first_run(rate.test, transfer.run)
-    if transfer.purpose == "sweep":
+    key, purpose = _first_run(rate.test, transfer.run), transfer.purpose
+    if purpose == "sweep":
         size_bytes = transfer.size_bytes or 0
         while size_bytes and any(size_bytes == earlier for earlier, _ in rates.sweeps[key, path]):
             key = key._replace(repeat=key.repeat + 1)
         rates.sweeps[key, path].append((size_bytes, rate))
         return
-    tests, earlier = rates.hot if transfer.purpose in ("hot", "hot-retest") else rates.tests, None
+    tests, earlier = rates.hot if purpose in ("hot", "hot-retest") else rates.tests, None
     while path in tests.get(key, ()):
         earlier, key = tests[key], key._replace(repeat=key.repeat + 1)
-    if transfer.purpose in ("retest", "hot-retest") and earlier:
+    if earlier and purpose in ("retest", "hot-retest"):
         # Only gpuproof's own retest may clear a slow figure. Any other repeat counts by itself.
         earlier[path] = max(earlier[path], rate, key=lambda each: each.gb_s)
     else:

@@ -72,7 +72,7 @@ def _paths_due(run: Run, *, is_staged: bool) -> list[tuple[Subject, list[Path]]]
 
 def _note_untimed(ledger: Ledger, record: Record, links: LinkSurvey) -> None:
     timed = links.rates.best
-    gpus = {gpu for path in timed for gpu in gpus_of(path)} | set(record.usable_gpus())
+    gpus = links.rates.gpus.union(record.usable_gpus())
     if without_host := [gpu for gpu in gpus if (HOST, gpu) not in timed and (gpu, HOST) not in timed]:
         ledger.unjudged(Subject.HOST_COPIES, [], f"CPU-GPU copies of {name_gpus(without_host)}, one GPU at a time.")
     pairs = len(gpus) * (len(gpus) - 1) // 2

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from typing import cast
+from typing import NamedTuple, cast
 
 from gpuproof.analysis.figures import PEER_COPY, Figure, When, Yardstick
 from gpuproof.analysis.links.copy_figures import also, copy_figure, sweep_figures
@@ -19,6 +19,13 @@ _HOST_SHARE_OF_NORMAL = 0.5
 _NVLINK_SHARES = (0.83, 0.93)
 
 
+class _OfLink(NamedTuple):
+    """What all the tests of a path share, if they go the same way."""
+
+    yardsticks: dict[Yardstick, float]
+    typical_gb_s: tuple[float, float] | None
+
+
 class PeerFigures:
     """Each copy between two GPUs as a figure, with the yardsticks that its way through the machine gives it."""
 
@@ -27,7 +34,14 @@ class PeerFigures:
         self._rates, self._devices, self._wiring, self._faulty = rates, devices, wiring, faulty
         self._unused_link_gb_s = wiring.unused_link_gb_s()
         self._routes = {path: wiring.nvlink_class(cast(Pair, path)) for path in rates.peer}
-        self._of_link: dict[tuple[Path, str | None], dict[Yardstick, float]] = {}
+        self._models: dict[Path, frozenset[str | None]] = {}
+        self._with_vgpu: set[Path] = set()
+        for path in rates.peer:
+            src, dst = (devices[gpu].gpu for gpu in gpus_of(path))
+            self._models[path] = frozenset((src.model, dst.model))
+            if src.vgpu or dst.vgpu:
+                self._with_vgpu.add(path)
+        self._of_link: dict[tuple[Path, str | None], _OfLink] = {}
 
     def all_but(self, direct: Set[Path], staged: Set[Path]) -> Iterator[Figure]:
         """Leave out these direct and staged paths, which another fault is known to slow."""
@@ -37,20 +51,15 @@ class PeerFigures:
             classes: dict[tuple[frozenset[str | None], str | None], RateMatrix] = defaultdict(dict)
             for path, rate in matrix.items():
                 if HOST not in path and path not in (staged if is_staged else direct):
-                    src, dst = cast(Pair, path)
-                    models = frozenset((self._devices[src].gpu.model, self._devices[dst].gpu.model))
-                    classes[models, None if is_staged else self._routes[path]][path] = rate
+                    classes[self._models[path], None if is_staged else self._routes[path]][path] = rate
             staged_gb_s = self._staged_gb_s(key) if classes and not is_staged else {}
             for (models, route), members in classes.items():
                 figures = {path: copy_figure(PEER_COPY, self._rates, key, path, (models, route)) for path in members}
                 self._add_shape(figures, members, route)
                 self._add_links(figures, key, route)
                 _add_staged_copies(figures, staged_gb_s)
-                _add_condition({path: figures[path] for path in figures if self._has_vgpu(path)}, When.VGPU)
+                _add_condition({path: figures[path] for path in figures.keys() & self._with_vgpu}, When.VGPU)
                 yield from figures.values()
-
-    def _has_vgpu(self, path: Path) -> bool:
-        return any(self._devices[gpu].gpu.vgpu for gpu in gpus_of(path))
 
     def _add_shape(self, figures: dict[Path, Figure], members: RateMatrix, route: str | None) -> None:
         """Paths on as many NVLinks must be alike. PCIe paths, and those of a mesh, differ by design."""
@@ -72,19 +81,13 @@ class PeerFigures:
             _add_condition(figures, When.ISLANDS)
         is_small = When.SMALL in key.test.conditions
         way = "staged" if key.test.is_staged else route
+        is_plain_pcie = way is None and not is_small and key.test.way in ("copy", "write")
         for path, figure in figures.items():
-            if (path, way) not in self._of_link:
-                self._of_link[path, way] = self._link_yardsticks(cast(Pair, path), way)
-            yardsticks = figure.yardsticks
-            yardsticks.update(self._of_link[path, way])
-            if (
-                way is None
-                and not is_small
-                and key.test.way in ("copy", "write")
-                and (path[0], HOST) not in self._rates.best
-            ):
+            of_link = self._of_link.get((path, way)) or self._learn_link(cast(Pair, path), way)
+            figure.typical, yardsticks = of_link.typical_gb_s, figure.yardsticks
+            yardsticks.update(of_link.yardsticks)
+            if is_plain_pcie and (path[0], HOST) not in self._rates.best:
                 yardsticks[Yardstick.NORMAL] = self._normal_gb_s(cast(Pair, path))
-            figure.typical = self._typical_gb_s(cast(Pair, path), way)
             if is_small:
                 yardsticks.pop(Yardstick.BRIDGE, None)
                 yardsticks[Yardstick.HOST_COPIES] = rate_of_smallest_copies(yardsticks.get(Yardstick.HOST_COPIES, 0))
@@ -93,14 +96,18 @@ class PeerFigures:
                         yardsticks.get(Yardstick.LINE_RATE, 0)
                     )
 
-    def _typical_gb_s(self, pair: Pair, way: str | None) -> tuple[float, float] | None:
+    def _learn_link(self, pair: Pair, way: str | None) -> _OfLink:
+        yardsticks = self._link_yardsticks(pair, way)
+        typical_gb_s = self._typical_gb_s(pair, way, yardsticks.get(Yardstick.LINE_RATE))
+        self._of_link[pair, way] = _OfLink(yardsticks, typical_gb_s)
+        return self._of_link[pair, way]
+
+    def _typical_gb_s(self, pair: Pair, way: str | None, line_gb_s: float | None) -> tuple[float, float] | None:
         """Over PCIe only the most is known, since the rate depends on the switches and CPUs on the way."""
         if way not in (None, "staged"):
-            line_gb_s = self._of_link[pair, way].get(Yardstick.LINE_RATE)
             return (_NVLINK_SHARES[0] * line_gb_s, _NVLINK_SHARES[1] * line_gb_s) if line_gb_s else None
-        normals = [self._devices[gpu].own_link_rate for gpu in pair]
-        most_gb_s = min(normal.high_gb_s if normal else 0 for normal in normals)
-        return (0, most_gb_s) if most_gb_s else None
+        src, dst = self._devices[pair[0]].own_link_rate, self._devices[pair[1]].own_link_rate
+        return (0, min(src.high_gb_s, dst.high_gb_s)) if src and dst else None
 
     def _link_yardsticks(self, pair: Pair, way: str | None) -> dict[Yardstick, float]:
         """`way` is `staged`, a class of NVLink, or None for PCIe."""

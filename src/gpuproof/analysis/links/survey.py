@@ -123,7 +123,8 @@ def _rule_on_links(
     staged = without_nvlinks | through_slow_host
     explained = {path for path in staged if path in direct or rates.peer[path].test.is_staged}
 
-    faulty = lost_gpus(record).union(blame(explained | hung_paths(record), rates.peer))
+    spoilt = explained | hung_paths(record)
+    faulty = lost_gpus(record).union(blame(spoilt, rates.peer) if spoilt else ())
     peer = evaluate(PeerFigures(rates, devices, wiring, faulty).all_but(direct, staged))
     slow_paths = {cast(Path, ruling.figure.ends) for ruling in peer if ruling.is_faulty}
     if slow_paths and over_pcie >= slow_paths and slow_hosts.issuperset(blame(slow_paths, rates.peer)):

@@ -12,19 +12,18 @@ from gpuproof.analysis.links.normal_rates import Devices
 from gpuproof.analysis.links.wiring import Pair, Wiring
 from gpuproof.analysis.rate_evaluator import Ruling, evaluate
 from gpuproof.analysis.rulings import enter_rulings
-from gpuproof.record.transfers import Path, gpus_of, is_peer
+from gpuproof.record.transfers import Path, is_peer
 from gpuproof.text import span
 
 
 def rule_on_hot_copies(rates: CopyRates, devices: Devices, wiring: Wiring, blamed: Set[Path]) -> list[Ruling]:
     """The `blamed` paths already have a finding."""
     like_paths: dict[Hashable, list[Figure]] = defaultdict(list)
+    vgpus = {gpu for gpu in rates.gpus if devices[gpu].gpu.vgpu}
     for key, matrix in rates.hot.items():
         before = rates.tests.get(key, {})
         for path, rate in matrix.items():
-            if path in blamed or path not in before or not before[path].gb_s:
-                continue
-            if any(devices[gpu].gpu.vgpu for gpu in gpus_of(path)):
+            if path in blamed or path not in before or not before[path].gb_s or not vgpus.isdisjoint(path):
                 continue
             measure = HOT_PEER_COPY if is_peer(path) else HOT_HOST_COPY
             yardsticks = {Yardstick.BEFORE_SOAK: before[path].gb_s}
@@ -43,7 +42,7 @@ def _share_kept(figure: Figure) -> float:
 
 
 def _is_on_nvlink(figure: Figure, wiring: Wiring) -> bool:
-    is_direct = figure.is_between_gpus and When.STAGED not in figure.conditions
+    is_direct = figure.measure is HOT_PEER_COPY and When.STAGED not in figure.conditions
     return is_direct and wiring.nvlink_class(cast(Pair, figure.ends)) is not None
 
 
@@ -53,8 +52,8 @@ def _without_symptoms_of_host_links(rulings: Sequence[Ruling], wiring: Wiring) -
     kept = []
     for ruling in rulings:
         figure = ruling.figure
-        is_over_pcie = figure.is_between_gpus and not _is_on_nvlink(figure, wiring)
-        if not (is_over_pcie and slow_hosts.intersection(figure.gpus)):
+        has_slow_host = not slow_hosts.isdisjoint(figure.ends)
+        if not (has_slow_host and figure.is_between_gpus and not _is_on_nvlink(figure, wiring)):
             kept.append(ruling)
     return kept
 

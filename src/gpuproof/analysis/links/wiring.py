@@ -9,7 +9,6 @@ from typing import cast
 from gpuproof.analysis.links.copy_rates import CopyRates
 from gpuproof.analysis.links.normal_rates import Devices
 from gpuproof.catalog.inferred import least_nvlink_gb_s
-from gpuproof.record.base import HOST
 from gpuproof.record.record import Record
 from gpuproof.record.transfers import Path
 
@@ -36,7 +35,7 @@ class Wiring:
     def __init__(self, record: Record, devices: Devices, rates: CopyRates) -> None:
         self._devices, self._rates = devices, rates
         self._kinds: dict[Path, str] = {(path.src, path.dst): path.kind for path in record.topology if path.kind}
-        self._gpu_count = len({end for path in rates.best for end in path} - {HOST})
+        self._gpu_count = len(rates.gpus)
 
     def nvlink_class(self, pair: Pair) -> str | None:
         """`NV12` if the driver says so, and `NV` if the rate is more than the part's PCIe link could carry."""

@@ -1,5 +1,7 @@
 """The JSON document of `compare` and `fleet`."""
 
+from pydantic.dataclasses import dataclass
+
 from gpuproof.analysis.compare.measure import Measure
 from gpuproof.analysis.compare.norms import Figure, Norm
 from gpuproof.analysis.compare.results import Cohort, ComparedNode, FleetJudgement
@@ -10,7 +12,9 @@ from gpuproof.record.finding import Finding
 from gpuproof.report.compare.notes import caveats_of
 
 
-class MeasureEntry(Model):
+# A large fleet has hundreds of thousands, and a model takes ten times the memory of slots.
+@dataclass(slots=True, config=Model.model_config)
+class MeasureEntry:
     name: str
     """It never changes, and is also the key in a saved baseline."""
     label: str
