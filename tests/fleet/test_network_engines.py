@@ -2,9 +2,10 @@
 
 import json
 import shlex
+import subprocess
 
 import pytest
-from network.local_hosts import GPUPROOF, QUICK_AGENT
+from network.local_hosts import GPUPROOF, QUICK_AGENT, is_running
 
 OPTIONS = ["--transport", "tcp", "--interface", "lo", "--json", "-o", "run.json"]
 
@@ -31,3 +32,20 @@ def test_through_slurm(cli, cluster, tmp_path, wait_until):
 
     assert_measured_but_one_machine(outcome, tmp_path / "run.json")
     wait_until(lambda: cluster.states() == ["idle", "idle"], "both jobs have ended")
+
+
+@pytest.mark.parametrize("engine", ["ssh", pytest.param("slurm", marks=pytest.mark.slurm)])
+def test_a_killed_run_leaves_no_agent(engine, request, tmp_path, wait_until):
+    ready = request.getfixturevalue("sshd" if engine == "ssh" else "cluster")
+    note_pid = ["sh", "-c", f'echo $$ >{tmp_path}/{{host}}.pid; exec "$@"', "sh"]
+    agent = shlex.join([*note_pid, *QUICK_AGENT, "run:HANG:2"])
+    command = [*GPUPROOF, "network", f"--{engine}", "gpu[1-2]", "--command", agent, *OPTIONS]
+    record = tmp_path / "run.json"
+
+    with subprocess.Popen(command + ([ready] if engine == "ssh" else []), cwd=tmp_path) as run:
+        wait_until(lambda: record.exists() and "flows" in record.read_text(), "a round is saved")
+        run.kill()
+
+    pids = [int((tmp_path / f"{host}.pid").read_text()) for host in ("gpu1", "gpu2")]
+    wait_until(lambda: not any(map(is_running, pids)), "the agents have ended")
+    assert len(json.loads(record.read_text())["network"]["flows"]) == 2

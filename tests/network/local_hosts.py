@@ -11,6 +11,7 @@ import gpuproof
 PYTHON = ["env", f"PYTHONPATH={Path(gpuproof.__file__).parents[1]}", sys.executable]
 GPUPROOF = [*PYTHON, "-m", "gpuproof"]
 QUICK_AGENT = [*PYTHON, str(Path(__file__).with_name("quick_agent.py"))]
+GREET = f"""echo '{{"gpuproof_agent":"{gpuproof.__version__}"}}'"""
 SSH = """#!/bin/sh
 while [ "$1" != -- ]; do shift; done
 [ -e "${0%/*}/$2" ] || { echo "ssh: Could not resolve hostname $2" >&2; exit 255; }

@@ -1,18 +1,19 @@
 """Rounds among real agents, some of which fail."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
-from network.local_hosts import LocalHosts
+from network.local_hosts import GREET, LocalHosts
 
 from gpuproof import __version__
-from gpuproof.fleet import agents
-from gpuproof.fleet.agent_calls import OutOfTime
+from gpuproof.fleet import agent_calls, agents
 from gpuproof.fleet.ssh import Ssh
 from gpuproof.record.agent_messages import AgentSettings
 from gpuproof.record.meetings import Outcome
 from gpuproof.record.network import Pair
 
+SETTINGS = AgentSettings(transport="tcp", interface="lo")
 PAIRS = [Pair(0, "a", "b"), Pair(0, "c", "d")]
 
 
@@ -26,7 +27,7 @@ def hosts(tmp_path, monkeypatch):
 @contextmanager
 def cluster_of(names, timeout_s=600):
     with agents.start_agents(Ssh(), names, ["gpuproof"], timeout_s) as cluster:
-        cluster.start(AgentSettings(transport="tcp", interface="lo"), lambda settled: None)
+        cluster.start(SETTINGS, lambda settled: None)
         yield cluster
 
 
@@ -109,13 +110,26 @@ def test_a_node_that_hangs_has_stopped_answering_and_the_others_finish(hosts, mo
     assert list(problems_of(cluster)) == ["d"]
 
 
-def test_the_end_of_the_runs_time_blames_no_node(hosts):
-    greeting = f"""echo '{{"gpuproof_agent":"{__version__}"}}'"""
-    hosts.add("a", before=f"{greeting}; exec cat >/dev/null")
-    with agents.start_agents(Ssh(), "a", ["gpuproof"], 2) as cluster, pytest.raises(OutOfTime):
-        cluster.start(AgentSettings(transport="tcp", interface="lo"), lambda settled: None)
+def test_the_end_of_the_runs_time_blames_no_node(hosts, monkeypatch):
+    def pass_the_time(settled):
+        if settled:
+            monkeypatch.setattr(agent_calls, "monotonic", lambda: time.monotonic() + 601)
+
+    hosts.add("a", before=f"{GREET}; exec cat >/dev/null")
+    with agents.start_agents(Ssh(), "a", ["gpuproof"], 600) as cluster, pytest.raises(agent_calls.OutOfTime):
+        cluster.start(SETTINGS, pass_the_time)
 
     assert problems_of(cluster) == {}
+
+
+def test_an_agent_that_waits_for_the_others_hears_that_the_run_is_alive(hosts, monkeypatch, tmp_path):
+    monkeypatch.setattr(agent_calls, "SILENCE_S", 0.1)
+    heard = tmp_path / "heard"
+    hosts.add("early", before=f'{GREET}; read -r line; echo "[$line]" >{heard}; exit')
+    hosts.add("late", before=f"until [ -e {heard} ]; do sleep 0.02; done; exit")
+
+    with cluster_of(["early", "late"]):
+        assert heard.read_text() == "[]\n"
 
 
 def test_a_ring_is_as_good_as_its_worst_rank():

@@ -6,7 +6,7 @@ import subprocess
 from itertools import count
 
 import pytest
-from network.local_hosts import GPUPROOF, LocalHosts, wait_until
+from network.local_hosts import GPUPROOF, GREET, LocalHosts, wait_until
 
 import gpuproof
 from gpuproof.api import network as api
@@ -144,7 +144,7 @@ def test_the_others_finish_without_an_unreachable_node(cli, hosts, tmp_path):
 
 
 def test_a_run_that_uses_up_its_time_is_incomplete(cli, hosts):
-    hosts.add("a", "b", before=f"""echo '{{"gpuproof_agent":"{gpuproof.__version__}"}}'; exec cat >/dev/null""")
+    hosts.add("a", "b", before=f"{GREET}; exec cat >/dev/null")
 
     outcome = cli("network", "--ssh", "a,b", *OVER_LOOPBACK, "--timeout", "1s", "--json")
 
