@@ -65,10 +65,8 @@ def test_a_transport_that_cannot_open_gives_its_reason():
 
 def test_a_request_that_it_cannot_read_is_refused():
     with started() as agent:
-        print("hello?", file=agent.stdin)
-
-        assert agent.wait(60) == 2
-        assert "can't read its request" in agent.stderr.read()
+        assert "can't read its request" in ask(agent, "hello?")["problem"]
+        assert agent.wait(60) == 0
 
 
 def test_help_does_not_list_it(cli):

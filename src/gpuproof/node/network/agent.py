@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
-from gpuproof.errors import InputError, UnavailableError
+from gpuproof.errors import GpuproofError, InputError, UnavailableError
 from gpuproof.node.network.protocol import Transport
 from gpuproof.record.agent_messages import SILENCE_S, AgentSettings, Reply, Request, line_of
 from gpuproof.units import KIB
@@ -34,7 +34,7 @@ def serve(open_transport: Callable[[AgentSettings], Transport], silence_s: float
             _send(Reply(gpuproof_agent=__version__))
             threading.Thread(target=_listen, args=(lines, silence_s), daemon=True).start()
             _answer_requests(lines, open_transport)
-        except UnavailableError as error:
+        except GpuproofError as error:
             _send(Reply(gpuproof_agent=__version__, problem=str(error)))
         finally:
             _ignore_stop_signals()
