@@ -36,6 +36,7 @@ _MATRIX_ROW = re.compile(r"\s*(?:\d\d?|[CG]PU \d+ +->)(?:\s+(?:\d+\.\d+|N/A))+\s
 COLLECTIVE_ROW = re.compile(r"\s*\d+\s+\d+\s+[a-z]\w+\s.*\d\.\d.*\s*")
 _ANNOUNCEMENT = re.compile(r"Running \w+_memcpy_\w+\.|\s*Transfer Size \(Bytes\)")
 _EARLY_BURN_REPORT = re.compile(r"[2-7]\d\.\d%\s+proc'd")
+_PERFTEST_ROW = re.compile(r" \d+ +5000 ")
 _SWEEP_ROW = re.compile(r".*,[hd]2[hd],")
 
 
@@ -116,6 +117,7 @@ def _places_to_cut(lines: list[str]) -> dict[str, list[int]]:
         "inside a matrix": inside_matrices,
         "before the largest size": inside_collectives,
         "between a test's heading and its result": _matching(_ANNOUNCEMENT, lines)[2:],
+        "before perftest's largest size": _matching(_PERFTEST_ROW, lines)[:-1],
         "in the middle of the burn": _matching(_EARLY_BURN_REPORT, lines),
         "before the last attached GPU": gpu_headings[1 : int(attached[1])] if attached else [],
     }

@@ -46,6 +46,8 @@ class Fault(StrEnum):
     CAPPED = "a GPU's power limit is low"
     ECC = "a GPU has uncorrectable memory errors"
     GONE = "a GPU is missing from the second half"
+    DEGRADED_PORT = "a network port has trained at a lower rate"
+    SLOW_PORT = "a network port is slow, though it looks sound"
     EVERYTHING = "every rate is slow"
 
 
@@ -116,6 +118,9 @@ class Trial:
         healthy = _with_overhead(self.machine.all_reduce_gb_s, size, _COLLECTIVE_OVERHEAD_S)
         is_slow = self._is_slow_size(size, sizes) or (in_place and self.fault == Fault.IN_PLACE)
         return self._measured(healthy, is_slow, size, in_place)
+
+    def rdma_gb_s(self, healthy_gb_s: float, size: int, sizes: list[int]) -> float:
+        return self._measured(healthy_gb_s, self.fault == Fault.SLOW_PORT or self._is_slow_size(size, sizes), size)
 
     def fp32_tflops(self, gpu: int, progress: float) -> float:
         is_slow = self.has(Fault.SLOW_STRETCH, gpu) and int(progress * SAMPLES) in STRETCH

@@ -8,6 +8,7 @@ from spoiling import (
     diagnostic_writers,
     job_writers,
     kernel_writers,
+    network_writers,
     write_benchmarks,
     write_monitors,
     write_nvbandwidth,
@@ -76,6 +77,7 @@ WRITERS = (
     *job_writers.WRITERS,
     *diagnostic_writers.WRITERS,
     *amd_writers.WRITERS,
+    *network_writers.WRITERS,
     _benchmark(RECORD, partial(_saved_record, write_nvbandwidth.as_text), _MATRIX_FAULTS, variant="of nvbandwidth"),
     Writer(RECORD, partial(_saved_record, write_monitors.csv_log), _LOG_FAULTS, variant="of a log"),
 )

@@ -10,7 +10,14 @@ from spoiling.trial import Fault, Trial
 from spoiling.writers import Writer
 
 _FAULTS_OF_KIND = {
-    LINK: (Fault.HOST_LINK, Fault.PEER_LINK, Fault.ALL_PEER_LINKS, Fault.FEWER_NVLINKS),
+    LINK: (
+        Fault.HOST_LINK,
+        Fault.PEER_LINK,
+        Fault.ALL_PEER_LINKS,
+        Fault.FEWER_NVLINKS,
+        Fault.DEGRADED_PORT,
+        Fault.SLOW_PORT,
+    ),
     DIRECTION: (Fault.TO_GPU, Fault.FROM_GPU, Fault.TO_PEER, Fault.IN_PLACE),
     SIZES: (Fault.LARGEST_SIZES, Fault.LARGE_SIZES),
     STRETCH: (Fault.SLOW_STRETCH, Fault.LOW_CLOCK, Fault.HEAT, Fault.NARROW_LINK, Fault.LOW_LIMIT, Fault.CAPPED),

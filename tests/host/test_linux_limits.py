@@ -8,6 +8,7 @@ from standin.system import write_files, write_pci_chain
 
 from gpuproof.node.linux.allowances import read_limits
 from gpuproof.node.linux.pcie_routing import acs_control, read_routing
+from gpuproof.readers.files import read_files
 from gpuproof.record.inventory import PcieLink
 from gpuproof.units import GIB, MIB
 
@@ -128,6 +129,19 @@ def test_only_the_switch_ports_above_a_gpu_count(system, neighbour, count):
     assert [each.bus_id for each in read_routing([])] == [GPU[4:]]
     (gpu.parent / "config").write_bytes(registers(0x1D)[:64])
     assert [(route.acs_ports, route.unread_ports) for route in read_routing([GPU])] == [([], ["0000:02:00.0"])]
+
+
+@pytest.mark.parametrize(
+    ("control", "flags", "redirects"),
+    [(0x01, "SrcValid+ ReqRedir- CmpltRedir-", False), (0x04, "SrcValid- ReqRedir+ CmpltRedir-", True), (0x08, "SrcValid- ReqRedir- CmpltRedir+", True)],
+)
+def test_a_check_and_lspci_agree_on_what_redirects(system, tmp_path, control, flags, redirects):
+    gpu = add_device(system({}), ROOT_PORT, SWITCH, "0000:02:00.0", GPU[4:])
+    (gpu.parent / "config").write_bytes(registers(control))
+    assert [bool(route.acs_ports) for route in read_routing([GPU])] == [redirects]
+    lspci = tmp_path / "lspci.txt"
+    lspci.write_text(f"02:00.0 PCI bridge: PLX Technology, Inc. PEX 8747\n\t\tACSCtl:\t{flags}\n")
+    assert bool(read_files([lspci]).events) == redirects
 
 
 def test_a_gpu_on_a_root_port_has_no_switch(system):

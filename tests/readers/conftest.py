@@ -1,7 +1,10 @@
+from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from gpuproof.analysis.assessment import judge
 from gpuproof.readers.files import read_files
 
 
@@ -50,3 +53,23 @@ def analyze(cli, tmp_path):
         return result["verdict"], faults
 
     return analyze_texts
+
+
+@pytest.fixture
+def judged(tmp_path):
+    """The judgement of a folder of these files, or of one text. Its `faults` are the blamed parts, by finding id."""
+
+    def judge_folder(files=None, text=None):
+        folder = tmp_path / "input"
+        for name, content in (files or {"output.txt": text}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(content)
+        judgement = judge(read_files([folder]))
+        faults = defaultdict(list)
+        for finding in judgement.findings:
+            if finding.severity != "info":
+                faults[finding.id] += finding.parts
+        names = ("verdict", "record", "findings", "not_checked", "examined")
+        return SimpleNamespace(faults=dict(faults), **{name: getattr(judgement, name) for name in names})
+
+    return judge_folder

@@ -19,7 +19,18 @@ from gpuproof.report.json import render_json
 ROOT = Path(__file__).parents[2]
 FILES = sorted([*(ROOT / "tests/readers/samples").iterdir(), *(ROOT / "examples").glob("*.[cj]s*")])
 TEXT_FILES = [path for path in FILES if path.suffix not in (".json", ".xml")]
-BENCHMARKS = ("nvbandwidth", "p2p", "bandwidth_test", "nccl", "gpu_burn", "topo", "rocm_bandwidth", "transferbench")
+BENCHMARKS = (
+    "nvbandwidth",
+    "p2p",
+    "bandwidth_test",
+    "nccl",
+    "gpu_burn",
+    "topo",
+    "rocm_bandwidth",
+    "transferbench",
+    "perftest",
+    "ibstat",
+)
 TRIALS = 21
 ERRORS = (
     "baseboard 0: voltage regulator 3 FAILED, over temperature",

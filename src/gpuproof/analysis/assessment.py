@@ -27,7 +27,9 @@ from gpuproof.analysis.ledger import Ledger, NotChecked, Verdict, Weight
 from gpuproof.analysis.links.judge import judge_links
 from gpuproof.analysis.links.survey import LinkSurvey, survey_links
 from gpuproof.analysis.network.diagnosis import NetworkDiagnosis
+from gpuproof.analysis.network_tools import judge_network_tools
 from gpuproof.analysis.other_hosts import enter_other_hosts
+from gpuproof.analysis.ports.listings import compare_listed_hosts, judge_listed_ports
 from gpuproof.analysis.ports.rules import judge_ports
 from gpuproof.analysis.problems import report_sightings
 from gpuproof.analysis.sharing import note_sharing
@@ -82,6 +84,7 @@ def judge(record: Record) -> Judgement:
         own = _apply_rules(host)[0]
         other_hosts[host.host.name or "another host"] = _findings_in(own, host), own
     enter_other_hosts(ledger, other_hosts)
+    compare_listed_hosts(ledger, record.other_hosts)
     if ledger.verdict() == "incomplete" and not any(omission.blocks_pass for omission in ledger.not_checked()):
         ledger.unjudged(Subject.INPUT, [], _why_nothing_was_judged(record, diagnosis), Weight.GAP)
     findings = _findings_in(ledger, record)
@@ -121,6 +124,8 @@ def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis]:
     )
     judge_ranks(ledger, record)
     judge_ports(ledger, record)
+    judge_listed_ports(ledger, record)
+    judge_network_tools(ledger, record)
     enter_counter_coverage(ledger, record, counters)
     enter_health_check(ledger, record, counters)
     judge_host(ledger, record)
@@ -147,6 +152,8 @@ def _report_stored_findings(ledger: Ledger, record: Record) -> None:
 
 
 def _why_nothing_was_judged(record: Record, diagnosis: Diagnosis) -> str:
+    if not record.gpus and any(host.ports or host.rdma_tests for host in (record, *record.other_hosts)):
+        return "No port's rate was tested. Add a run of `ib_write_bw`, or run `gpuproof network`."
     if diagnosis.has_job and not diagnosis.is_idle_throughout:
         seen = "The log has too few readings under load to judge the GPUs."
     elif not record.steps and any(

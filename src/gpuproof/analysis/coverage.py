@@ -100,6 +100,9 @@ def _enter_options(ledger: Ledger, record: Record) -> None:
             ledger.unjudged(Subject.INPUT, unknown, text, Weight.GAP)
     # A baseline says for itself when it has no entry.
     unused = [each for each in record.expectations if not each.measures]
+    if record.rdma_tests and not models:
+        # perftest names no GPU, and is held to a stated port whatever the model.
+        unused = [each for each in unused if not each.specification.port_gbit_s]
     if used := [each for model in models for each in expectations_for(record, model)]:
         # One file may serve nodes of several models. A name that fits no part, beside a GPU with no entry, is mistyped.
         has_gpu_without_entry = not all(expectations_for(record, model) for model in models)

@@ -61,6 +61,8 @@ MEMORY_BANDWIDTH = Measure("Memory bandwidth", Subject.MEMORY_BANDWIDTH, kinds.S
 MATMUL_RATE = Measure("Matmul rate", Subject.MATMUL_RATE, kinds.SLOW_COMPUTE, "{} TFLOPS", "Matmul is slow on {}")
 BUS_BANDWIDTH = Measure("NCCL bus bandwidth", Subject.COLLECTIVES, kinds.SLOW_COLLECTIVE, "{} GB/s",
     "The bus bandwidth of {} is low")
+RDMA_BANDWIDTH = Measure("RDMA bandwidth", Subject.RDMA_BANDWIDTH, kinds.SLOW_PORT, "{} GB/s",
+    "The rate of {} is low")
 POWER_LIMIT = Measure("Power limit", Subject.POWER_LIMIT, kinds.LOW_POWER_LIMIT, "{} W",
     "The power limit of {} is set low", 0, is_read_from_driver=True, brief="power limit at {}")
 POWER_AT_CAP = Measure("Power at the cap, in a soak's summary", Subject.SOAK, kinds.LOW_POWER_LIMIT, "{} W",
@@ -105,6 +107,8 @@ class When(StrEnum):
     FULL_ALL_REDUCE = "all-reduce on 8 GPUs or more"
     RING = "a ring collective"
     ALL_TO_ALL = "all-to-all"
+    ONE_GPU_EACH = "between two hosts, with one GPU on each"
+    LOOPBACK = "in loopback"
     LAPTOP = "a limit that a laptop could have"
     FORCED = "an NCCL setting rules out the usual way"
 
@@ -152,6 +156,8 @@ class Yardstick(StrEnum):
     PCIE_COPY = "what PCIe should carry at this size"
     USUAL_PORTS = "the line rate of the usual network ports"
     STATED_PORTS = "the line rate of the ports that you state"
+    PORT_RATE = "the port's line rate"
+    LIKE_RUNS = "the median of like runs"
     ETHERNET = "10 Gb/s Ethernet"
     EXPECTED = "what you expect"
     DEFAULT = "the card's default"

@@ -19,6 +19,7 @@ _BY_THE_OTHERS: dict[Yardstick, Callable[[list[float]], float]] = {
 _OWN_FIGURES = frozenset(
     {
         Yardstick.OTHER_RUN,
+        Yardstick.LIKE_RUNS,
         Yardstick.OTHER_DIRECTION,
         Yardstick.OTHER_TEST,
         Yardstick.EARLIER,

@@ -74,6 +74,11 @@ _PORTS = (
     "If the hosts have fewer or slower ports, give the rate for each GPU as port_gbit_s in a file for --expect. If "
     f"not, run it again with sizes of 1 GiB or more: {_TRANSPORT}"
 )
+_RDMA_RERUN = "Run it again on an idle network, with -a -q 4, and give `ibstat` from both hosts."
+_RDMA = (
+    "Run it again with -a -q 4, on the CPUs of the card's NUMA node. If it stays slow, test each end with another "
+    "partner, and check the slow one's cable and PCIe link."
+)
 
 Y, W = Yardstick, When
 
@@ -300,11 +305,15 @@ RATE_LIMITS: dict[Measure, list[Limit]] = {
         Limit(Y.ETHERNET, (), "The traffic of all a host's GPUs may share it.", warn=0.0625, advice=_TRANSPORT),
         Limit(Y.USUAL_PORTS, (W.RING,), "At the largest size: 150 GB/s for 8 A100s a host, and 300 from H100 on. The "
             "ports may be fewer by design.", doubt=0.75, settle=_PORTS),
-        Limit(Y.USUAL_PORTS, (W.ALL_TO_ALL,), "Of one port. Healthy hosts reach its rate.", doubt=0.6, settle=_PORTS),
+        Limit(Y.USUAL_PORTS, (W.ALL_TO_ALL,), "Of one port, raised for the share of the bytes that stays inside a "
+            "host. Healthy hosts reach 78-98%.", doubt=0.6, settle=_PORTS),
+        Limit(Y.USUAL_PORTS, (W.ONE_GPU_EACH,), "Of one port. Healthy pairs reach 78-88% in send-receive.",
+            doubt=0.6, settle=_PORTS),
         Limit(Y.USUAL_PORTS, (), "Of one port. Healthy hosts reach 30% of it in send-receive.",
             doubt=0.25, settle=_PORTS),
         Limit(Y.STATED_PORTS, (W.RING,), "Healthy rings reach 92% or more.", warn=0.75, advice=_TRANSPORT),
         Limit(Y.STATED_PORTS, (W.ALL_TO_ALL,), "Of one port, as above.", warn=0.6, advice=_TRANSPORT),
+        Limit(Y.STATED_PORTS, (W.ONE_GPU_EACH,), "The same.", warn=0.25, doubt=0.6, advice=_TRANSPORT, settle=_PORTS),
         Limit(Y.STATED_PORTS, (), "The same.", warn=0.25, advice=_TRANSPORT),
         Limit(Y.BEST_SIZE, (), "At a fixed cost of 100 us per 8 ranks. Send-receive gets 35% at 64 MiB.", warn=0.2),
         Limit(Y.SMALLER_SIZES, (), "A rate that falls as sizes grow is a fault on any hardware.", warn=0.5),
@@ -313,6 +322,18 @@ RATE_LIMITS: dict[Measure, list[Limit]] = {
         Limit(Y.OTHER_RUN, (), "A good run mustn't hide a bad one.", warn=0.5, advice=_RUNS_DIFFER),
         Limit(Y.FASTEST_LINK, (), "With NVLink SHARP it can exceed the line rate a little.",
             most=1.5, settle=_WRONG_MODEL),
+    ],
+    measures.RDMA_BANDWIDTH: [
+        Limit(Y.PORT_RATE, (W.LOOPBACK,), "PCIe carries these twice, and no cable holds them back.",
+            warn=0.7, advice=_RDMA),
+        Limit(Y.PORT_RATE, (W.TWO_WAY,), "Each way. PCIe may be full before the port is.",
+            warn=0.65, doubt=0.8, most=1.05, advice=_RDMA, settle=_RDMA_RERUN),
+        Limit(Y.PORT_RATE, (), "At the best size from 64 KiB up. Others' checks ask for 90-96%.",
+            warn=0.75, doubt=0.88, most=1.05, advice=_RDMA, settle=_RDMA_RERUN),
+        Limit(Y.LIKE_RUNS, (), "Of three runs or more, where the port's rate is unknown.", warn=0.7, advice=_RDMA),
+        Limit(Y.SMALLER_SIZES, (), "From 64 KiB up, a healthy port's rate is flat.",
+            warn=0.6, doubt=0.8, settle=_RDMA_RERUN),
+        Limit(Y.EARLIER, (), "With --run_infinitely.", warn=0.6, doubt=0.8, settle=_RDMA_RERUN),
     ],
     measures.POWER_LIMIT: [
         Limit(Y.EXPECTED, (), "A cut of under 5% costs less speed than cards differ by.", warn=0.95),

@@ -36,6 +36,8 @@ class Subject(StrEnum):
     DISK = "Disk"
     ACS = "PCIe ACS"
     HOST = "Host"
+    RDMA_BANDWIDTH = "RDMA bandwidth"
+    RDMA_LATENCY = "RDMA latency"
     PORTS = "Network ports"
     NETWORK = "Network"
     NETWORK_NODES = "Nodes respond"
@@ -58,6 +60,7 @@ SETTINGS = frozenset(
         Subject.NVLINKS,
         Subject.POWER_LIMIT,
         Subject.HOST_LIMITS,
+        Subject.RDMA_LATENCY,
         Subject.ACS,
         Subject.PORTS,
         Subject.NETWORK_NODES,

@@ -99,8 +99,9 @@ def read_files(
         raise InputError("There is no file to read. Name a record, a log or a tool's output.")
     named = [Entry.of(path) for path in paths]
     haul = _Haul(columns)
+    named_paths = {entry.path for entry in named}
     for entry in _files(named, haul):
-        haul.add(entry, is_named=entry in named)
+        haul.add(entry, is_named=entry.path in named_paths)
     for entry in named:
         haul.add_gaps_of(entry)
     found, refusals = haul.found, haul.refusals
@@ -131,7 +132,27 @@ def _require_one_machine(haul: _Haul) -> None:
 
 
 def _one_record(found: list[FileRecord], folders_of_folders: Sequence[Entry]) -> Record:
-    """Of one node, or of one job with the hosts that it ran on."""
+    """Of one node, of one job with the hosts that it ran on, or of a network with its hosts."""
+    if not any(part.record.network or (part.is_foreign and _has_ports(part.record)) for part in found):
+        return _of_node_or_job(found, folders_of_folders)
+    from gpuproof.readers.job_hosts import is_job_log, on_host, tell_of_a_job
+    from gpuproof.readers.network.cluster import sort_by_host
+
+    of_network, by_host = sort_by_host(found)
+    of_one_host = [part for part in of_network if part.record.gpus and not part.record.network and not is_job_log(part)]
+    if tell_of_a_job(found) and not any(part.record.network for part in found):
+        # There, every kind of file is sorted by its host.
+        return _of_node_or_job(found, folders_of_folders)
+    record = _of_node_or_job(of_network, folders_of_folders if of_one_host else []) if of_network else Record()
+    record.other_hosts += [on_host(_merged(parts), host) for host, parts in sorted(by_host.items())]
+    return record
+
+
+def _has_ports(record: Record) -> bool:
+    return bool(record.ports or record.rdma_tests)
+
+
+def _of_node_or_job(found: list[FileRecord], folders_of_folders: Sequence[Entry]) -> Record:
     if not found[1:] and not folders_of_folders:
         return _merged(found)
     from gpuproof.readers.job_hosts import on_host, split_by_host, tell_of_a_job

@@ -11,8 +11,8 @@ from gpuproof.readers.identity import SeveralMachinesError
 from gpuproof.text import printable
 
 STANDARD_INPUT = Path("-")
-# One node's logs are some tens of files. More than this is a wrong folder, such as a home.
-MAX_FILES = 2000
+# Room for a run between each two of 200 nodes. More than this is a wrong folder, such as a home.
+MAX_FILES = 20_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def files_in(folder: Entry) -> list[Entry]:
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found += islice(filter(Path.is_file, paths), MAX_FILES + 1)
         if len(found) > MAX_FILES:
-            raise InputError(f"{folder.name} holds more than {MAX_FILES:,} files, the limit for one node. Name fewer.")
+            raise InputError(f"{folder.name} holds more than {MAX_FILES:,} files, which is the limit. Name fewer.")
     if not found:
         raise InputError(f"{folder.name} holds no files. Name a record, a log or a tool's output.")
     return [folder.at(path) for path in sorted(found)]

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pydantic import ValidationError
 
 from gpuproof.errors import InputError
+from gpuproof.readers import network
 from gpuproof.readers.formats import FORMATS, readers_of
 from gpuproof.readers.hosts import without_host
 from gpuproof.readers.identity import SeveralMachinesError
@@ -29,7 +30,10 @@ KNOWN_FORMATS = f"gpuproof reads its own records, and these: {', '.join(FORMATS)
 
 
 def read_foreign(file: OpenFile, columns: Sequence[str] | None) -> list[FileRecord]:
-    document, host = without_host(file.start(columns))
+    start = file.start(columns)
+    if gathered := _read_gathered(file, start):
+        return gathered
+    document, host = without_host(start)
     readers = readers_of(document)
     if not document.whole and readers and not host and not file.has_line_numbers:
         document = file.on_disk(document)
@@ -49,8 +53,37 @@ def read_foreign(file: OpenFile, columns: Sequence[str] | None) -> list[FileReco
         records = read_document(rest, [reader for reader in readers_of(rest) if not reader.streams], log)
     # The name by which a host was reached may be an alias.
     if not any(each.record.host.name for each in records):
-        records[0].record.host.name = host
+        _name_host(records, host)
     return records
+
+
+def _name_host(records: Sequence[FileRecord], host: str | None) -> None:
+    """Listings and runs of perftest are sorted by host, so each needs the name. A run between hosts has its own."""
+    for number, record in enumerate(each.record for each in records):
+        if (number == 0 or record.ports or record.rdma_tests) and not record.network:
+            record.host.name = host
+
+
+def _read_gathered(file: OpenFile, start: Document) -> list[FileRecord]:
+    """Empty unless the file holds several hosts' ports or runs of perftest."""
+    if not any(phrase in start.lowered for _, _, phrases in network.FORMATS for phrase in phrases):
+        return []
+    from gpuproof.readers.network.gathered import split_gathered
+
+    split = split_gathered(start)
+    if split and not start.whole:
+        split = split_gathered(replace(start, text=clean(file.text()), whole=True))
+    if not split:
+        return []
+    by_host, rest = split
+    records = []
+    for host, document in by_host.items():
+        of_host = read_document(document, readers_of(document), [])
+        _name_host(of_host, host)
+        records += of_host
+    # A host that couldn't be reached is told of here.
+    others = FileRecord(file.name, Record(), is_foreign=True)
+    return records + read_document(rest, [each for each in readers_of(rest) if not each.streams], [others])
 
 
 def read_document(document: Document, readers: Sequence[Reader], already_read: list[FileRecord]) -> list[FileRecord]:
@@ -95,9 +128,12 @@ def _read_runs(reader: Reader, document: Document) -> list[FileRecord]:
     runs[0].sources = [Source(file=document.name, format=reader.format)]
     used_columns = bool(document.columns) and reader.streams and not find_header(document)
     names = [str(_start_of(run) or document.name) for run in runs] if runs[1:] else [document.name]
-    return [FileRecord(name, run, reader.cuda_order, used_columns) for name, run in zip(names, runs, strict=True)]
+    return [
+        FileRecord(name, run, reader.cuda_order, used_columns, is_foreign=True)
+        for name, run in zip(names, runs, strict=True)
+    ]
 
 
 def _start_of(run: Record) -> Origin | None:
-    figures = (*run.gpus, *run.transfers, *run.memory, *run.collectives)
+    figures = (*run.gpus, *run.transfers, *run.memory, *run.collectives, *run.ports, *run.rdma_tests)
     return next((figure.origin for figure in figures if figure.origin), None)

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from gpuproof.readers import amd, diagnostics, jobs, kernel
+from gpuproof.readers import amd, diagnostics, jobs, kernel, network
 from gpuproof.readers.reader import Document, Format, Reader
 from gpuproof.readers.telemetry.table import QUERY_NAMES
 
@@ -58,6 +58,7 @@ _REGISTRY: tuple[Format, ...] = (
     *jobs.FORMATS,
     *diagnostics.FORMATS,
     *amd.FORMATS,
+    *network.FORMATS,
     ("precheck JSON", "precheck", ("{",)),
     ("copy sweep CSV", "sweep", ("median",)),
 )

@@ -18,7 +18,7 @@ from gpuproof.readers.reader import Document
 from gpuproof.readers.stamps import stamp_of
 
 # As `dshbak` and `clush -b` print it.
-_HEADING = re.compile(r"^-{15,16}\n(\S{1,2000})(?: \(\d+\))?\n-{15,16}$", re.MULTILINE)
+HEADING = re.compile(r"^-{15,16}\n(\S{1,2000})(?: \(\d+\))?\n-{15,16}$", re.MULTILINE)
 _PROCESS = re.compile(r"\[(\d+)\]:")
 # Room for the units of a journal. In prose, every line may start with another word and a colon.
 _MOST_SPEAKERS = 300
@@ -59,7 +59,7 @@ class _Output:
 def without_host(document: Document) -> tuple[Document, str | None]:
     """The document as the tools printed it, and the host that it names. Tools' output of several is refused."""
     if "-\n" in document.text:
-        _, *pieces = _HEADING.split(document.text)
+        _, *pieces = HEADING.split(document.text)
         parts = [
             _Output(Speaker("pdsh", host, None), dict(enumerate(text.split("\n"))))
             for host, text in zip(pieces[::2], pieces[1::2], strict=True)
@@ -99,7 +99,7 @@ def without_host(document: Document) -> tuple[Document, str | None]:
 
 def _with_labels(document: Document) -> Document:
     """As pdsh printed it, before dshbak moved the hosts' names into headings. Each line stays in its place."""
-    above, *pieces = _HEADING.split(document.text)
+    above, *pieces = HEADING.split(document.text)
     texts = [above]
     for hosts, text in zip(pieces[::2], pieces[1::2], strict=True):
         # Hosts that printed the same share a heading, such as node[1-4], and then the first stands for them.

@@ -12,16 +12,16 @@ from gpuproof.record.events import Logged
 from gpuproof.record.record import Record
 
 # `gpu3` is a GPU and `dmesg2` a second try, so only what people call hosts counts.
-_HOST_LIKE = re.compile(r"(?<![a-z0-9])(?:(?:node|host|worker|server|compute|[dh]gx|cn|ip)(?:[-_]?\d+)+|gpu-?\d{3,})")
+HOST_LIKE = re.compile(r"(?<![a-z0-9])(?:(?:node|host|worker|server|compute|[dh]gx|cn|ip)(?:[-_]?\d+)+|gpu-?\d{3,})")
 
 
 def tell_of_a_job(parts: Sequence[FileRecord]) -> bool:
     """Of one that was in trouble. NCCL also logs the start of each benchmark in a fleet's folder."""
-    logs = [part.record for part in parts if _is_job_log(part)]
+    logs = [part.record for part in parts if is_job_log(part)]
     return any(log.events or any(report.kind != "joined" for report in log.rank_reports) for log in logs)
 
 
-def _is_job_log(part: FileRecord) -> bool:
+def is_job_log(part: FileRecord) -> bool:
     return any(source.format == JOB_LOG for source in part.record.sources)
 
 
@@ -29,18 +29,18 @@ def split_by_host(parts: Sequence[FileRecord]) -> tuple[list[FileRecord], dict[s
     """The job's own parts, and each host's by its name. With no job's log, or only one host, all are the job's."""
     if not tell_of_a_job(parts):
         return list(parts), {}
-    of_machines = [part for part in parts if not _is_job_log(part)]
+    of_machines = [part for part in parts if not is_job_log(part)]
     known_hosts = {host for part in parts for host in _hosts_named_in(part.record)}
     by_folder: dict[PurePath, list[FileRecord]] = defaultdict(list)
     for part in of_machines:
         by_folder[PurePath(part.file).parent].append(part)
 
-    of_job = [part for part in parts if _is_job_log(part)]
+    of_job = [part for part in parts if is_job_log(part)]
     by_host: dict[str, list[FileRecord]] = defaultdict(list)
     for folder, neighbours in by_folder.items():
         hosts = [_own_host(part, known_hosts) for part in neighbours]
         folders_host = _host_of_folder(folder, hosts, list(by_folder))
-        if not any(hosts) and (folder.name.lower() in known_hosts or _HOST_LIKE.fullmatch(folder.name.lower())):
+        if not any(hosts) and (folder.name.lower() in known_hosts or HOST_LIKE.fullmatch(folder.name.lower())):
             folders_host = folders_host or folder.name.lower()
         for part, own_host in zip(neighbours, hosts, strict=True):
             host = own_host or folders_host
@@ -73,7 +73,7 @@ def _own_host(part: FileRecord, known_hosts: set[str]) -> str | None:
     if not hosts:
         name = PurePath(part.file).name.lower()
         hosts = {host for host in known_hosts if re.search(rf"(?<![a-z0-9]){re.escape(host)}(?![a-z0-9])", name)}
-        hosts = hosts or set(_HOST_LIKE.findall(name))
+        hosts = hosts or set(HOST_LIKE.findall(name))
     return hosts.pop() if len(hosts) == 1 else None
 
 

@@ -14,6 +14,7 @@ from gpuproof.readers.identity import (
     may_be_same_model,
     uuid_of,
 )
+from gpuproof.readers.network.networks import keep_usual_model, one_network
 from gpuproof.readers.numbering import renumber
 from gpuproof.record.base import Evidence, Model
 from gpuproof.record.bus_address import bus_address
@@ -36,6 +37,8 @@ class FileRecord(NamedTuple):
     cuda_order: bool = False
     used_columns: bool = False
     """It is a log with no header, whose columns the user named."""
+    is_foreign: bool = False
+    """It is another tool's output, and no saved record."""
 
 
 class _ConflictError(Exception):
@@ -49,6 +52,8 @@ def merge(parts: Sequence[Record], names: Sequence[str]) -> Record:
         raise SeveralMachinesError(
             f"{kinds[True]} is simulated and {kinds[False]} is not, so they aren't one node. Analyse them apart."
         )
+    network = one_network(parts, names)
+    keep_usual_model(parts)
     runs = _runs_of(parts, names)
     leader, *others = ranked = sorted(parts, key=_precedence)
     node = leader.model_copy(update={"gpus": deepcopy(leader.gpus), "host": deepcopy(leader.host), "runs": runs})
@@ -65,7 +70,7 @@ def merge(parts: Sequence[Record], names: Sequence[str]) -> Record:
         if isinstance(value, list) and name not in ("gpus", "runs"):
             setattr(node, name, [item for part in parts for item in getattr(part, name)])
     node.topology = one_claim_a_path([claim for part in ranked for claim in part.topology])
-    node.steps = steps_of(node)
+    node.steps, node.network = steps_of(node), network
     node.gpus_not_chosen = sorted(set(node.gpus_not_chosen) - {gpu.index for gpu in node.gpus})
     busy = busy_gpus(node)
     for gpu in node.gpus:
@@ -95,6 +100,7 @@ def _runs_of(parts: Sequence[Record], names: Sequence[str]) -> list[Run]:
     for part, name in zip(parts, names, strict=True):
         lists = [items for _, items in part if isinstance(items, list)]
         lists += [items for run in part.runs for items in (run.gpus, run.topology)]
+        lists.append(part.network.flows if part.network else [])
         for items in lists:
             if items and isinstance(items[0], Evidence):
                 for item in items:

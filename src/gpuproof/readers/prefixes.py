@@ -17,11 +17,13 @@ _NOT_A_HOST = (
     r"\d+|nvrm|nvidia-(?:nv|uvm|drm|modeset)\w*|amdgpu|kernel|srun|slurmstepd"
     r"|std(?:out|err)|debug|info|warn(?:ing)?|\w*error|\w*exception|fail\w*|fatal"
 )
+# nccl-tests itself puts the host's name before a failure, and in a run between hosts several may fail.
+_OWN_LABEL = r" test (?:nccl|cuda|hip) failure"
 _PREFIX = re.compile(
     rf"(?:(?:{_JOURNAL_TIME}) (?:(?P<journal_host>{_HOST}) |(?=\S+\]:))(?P<unit>[\w.@/()-]{{1,80}}+)(?:\[\d+\])?:"
     rf"|\((?P<worker>[\w.<>-]{{1,200}} |)pid=\d+(?:, ip=(?P<address>[\w.:]{{1,45}}))?\)"
     rf"|(?P<service>[a-z][\w.-]{{0,200}}+) ++\|(?: {_ISO_TIME})?"
-    rf"|(?!(?:{_NOT_A_HOST}):)(?P<label>{_HOST})(?: out)?:)(?: |$)",
+    rf"|(?!(?:{_NOT_A_HOST}):)(?P<label>{_HOST})(?: out)?:(?!{_OWN_LABEL}))(?: |$)",
     re.IGNORECASE,
 )
 

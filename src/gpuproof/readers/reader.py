@@ -150,6 +150,10 @@ class Log:
     """Of a line with a clue. Later lines of the same kind are only counted. None if it must be read where it stands."""
 
 
+def is_unfinished_work(omission: Omission) -> bool:
+    return omission.blocks_pass and not omission.leaves_warn
+
+
 def quote(text: str) -> str:
     """In double quotes, by which redaction knows another program's words."""
     return f'"{excerpt(text)}"'

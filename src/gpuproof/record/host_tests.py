@@ -80,7 +80,7 @@ class PcieRouting(Model):
     switch_neighbours: NonNegativeInt = 0
     """The other GPUs and the RDMA cards behind the same PCIe switch."""
     acs_ports: list[str] = []
-    """The switch ports above the GPU on which ACS is on."""
+    """The switch ports above the GPU on which ACS redirects traffic."""
     unread_ports: list[str] = []
     """Those whose registers couldn't be read, which takes root."""
 

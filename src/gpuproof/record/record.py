@@ -16,6 +16,7 @@ from gpuproof.record.network import Network
 from gpuproof.record.ordered import Census, Order
 from gpuproof.record.ports import Port
 from gpuproof.record.ranks import RankReport
+from gpuproof.record.rdma_tests import RdmaTest
 from gpuproof.record.run import HealthCheck, Incident, Omission, Run, Source, Step
 from gpuproof.record.sharing import Sharing
 from gpuproof.record.telemetry import Mark, Series
@@ -61,6 +62,7 @@ class Record(Model):
     xids: list[Xid] = []
     events: list[Event] = []
     ports: list[Port] = []
+    rdma_tests: list[RdmaTest] = []
     rank_reports: list[RankReport] = []
     incidents: list[Incident] = []
     omissions: list[Omission] = []

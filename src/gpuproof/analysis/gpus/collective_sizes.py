@@ -103,6 +103,7 @@ def _conditions(collective: Collective) -> frozenset[When]:
         collective.origin,
         ring=collective.operation in bus_rates.RING_OPERATIONS,
         all_to_all=collective.operation == "all-to-all",
+        one_gpu_each=collective.hosts == collective.rank_count == 2,
         full_all_reduce=is_full,
         forced=_forced_by(collective),
     )
@@ -112,11 +113,19 @@ def _forced_by(collective: Collective) -> list[str]:
     return [f"{name}={value}" for name, value in collective.settings.items() if value.upper() in _FORCING.get(name, ())]
 
 
+def _share_between_hosts(collective: Collective) -> float:
+    """Of the bytes that an all-to-all's bus bandwidth counts. On two hosts, almost half never reach a port."""
+    ranks, hosts = collective.rank_count or 0, collective.hosts or 0
+    if collective.operation != "all-to-all" or not 1 < hosts <= ranks:
+        return 1
+    return (ranks - ranks / hosts) / (ranks - 1)
+
+
 def _yardsticks_of_largest(record: Record, links: LinkSurvey, collective: Collective) -> dict[Yardstick, float]:
     part, yardsticks = bus_rates.part_under(record, collective), {}
     if bus_rates.may_span_hosts(collective):
         ports = Yardstick.STATED_PORTS if part and part.port_gbit_s else Yardstick.USUAL_PORTS
-        yardsticks[ports] = bus_rates.ports_gb_s(collective, part)
+        yardsticks[ports] = bus_rates.ports_gb_s(collective, part) / _share_between_hosts(collective)
     elif _forced_by(collective):
         yardsticks[Yardstick.ETHERNET] = _ETHERNET_GB_S
     if part and part.nvlink_gb_s:

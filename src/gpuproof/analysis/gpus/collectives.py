@@ -6,20 +6,21 @@ from dataclasses import replace
 from itertools import groupby
 
 from gpuproof.analysis.card import Result
-from gpuproof.analysis.figures import BUS_BANDWIDTH, Figure, gpus_in
+from gpuproof.analysis.figures import BUS_BANDWIDTH, Figure, Yardstick, gpus_in
 from gpuproof.analysis.finding_kinds import DATA_CORRUPTION
 from gpuproof.analysis.gpus.collective_sizes import LEAST_JUDGED_BYTES, size_figures
 from gpuproof.analysis.incidents import corrupt_paths
 from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.links.survey import LinkSurvey
-from gpuproof.analysis.rate_evaluator import Ruling, evaluate
+from gpuproof.analysis.network_tools import SLOW_NETWORK, hosts_blamed_for
+from gpuproof.analysis.rate_evaluator import Outcome, Ruling, evaluate
 from gpuproof.analysis.rate_results import note_loose_floor, rate_result
 from gpuproof.analysis.rulings import enter_gaps, report_fault, worst_first
 from gpuproof.analysis.subjects import Subject
 from gpuproof.record.record import Record
 from gpuproof.record.transfers import gpus_of
 from gpuproof.record.workloads import Collective
-from gpuproof.text import count_of, name_gpus
+from gpuproof.text import count_of, join_with_and, name_gpus
 from gpuproof.units import format_size
 
 _WRONG_DATA_CAUSES = (Subject.MEMORY_TEST, Subject.MATMUL_RESULTS, Subject.COPIED_DATA)
@@ -67,23 +68,47 @@ def _why_not_judged(collective: Collective) -> str | None:
 
 
 def _judge_speed(ledger: Ledger, record: Record, links: LinkSurvey, collectives: Sequence[Collective]) -> list[Ruling]:
-    names: dict[Figure, str] = {}
+    run_of: dict[Figure, Collective] = {}
     for collective in collectives:
-        names |= dict.fromkeys(size_figures(record, links, collective), _name(collective))
-    rulings = evaluate(names)
-    for _, of_run in groupby(rulings, key=lambda ruling: ruling.figure.run):
-        *smaller, largest = of_run
-        # The largest size stands for its run. The others can only show a fault.
-        if not any(ruling.is_faulty for ruling in smaller):
-            enter_gaps(ledger, [largest], Weight.GAP, names[largest.figure])
-    note_loose_floor(ledger, [ruling for ruling in rulings if ruling.figure.gpus])
-    if slow := [ruling for ruling in rulings if ruling.is_faulty]:
+        run_of |= dict.fromkeys(size_figures(record, links, collective), collective)
+    rulings = evaluate(run_of)
+    pairs, blamed_hosts = _pairs_of_hosts(record), hosts_blamed_for(ledger, SLOW_NETWORK)
+    placed = {figure for figure, run in run_of.items() if blamed_hosts.intersection(pairs.get(run.run, ()))}
+    _enter_open_runs(ledger, rulings, run_of)
+    note_loose_floor(ledger, [each for each in rulings if each.figure.gpus and run_of[each.figure].run not in pairs])
+    # That a rate falls as sizes grow tells more than that its path is slow.
+    if slow := [each for each in rulings if each.is_faulty and (each.figure not in placed or _falls_with_size(each))]:
         suspects = ledger.faulty_gpus(*_SLOW_GPU_CAUSES, *_SLOW_LINK_CAUSES)
         unexplained = [ruling for ruling in slow if suspects.isdisjoint(ruling.figure.ends)]
         blamed = set() if unexplained else suspects & gpus_in(ruling.figure for ruling in slow)
         worst = worst_first(unexplained or slow)
-        report_fault(ledger, worst, sorted(blamed), names[worst[0].figure])
+        run = run_of[worst[0].figure]
+        hosts = f" between {join_with_and(pairs[run.run])}" if run.run in pairs else ""
+        report_fault(ledger, worst, sorted(blamed), f"{_name(run)}{hosts}")
     return rulings
+
+
+def _falls_with_size(ruling: Ruling) -> bool:
+    return ruling.is_against(Yardstick.SMALLER_SIZES, Yardstick.BEST_SIZE)
+
+
+def _pairs_of_hosts(record: Record) -> dict[int, list[str]]:
+    """The two hosts of each run of another tool that had two, by the run's number."""
+    flows = record.network.flows if record.network else []
+    return {
+        flow.run: [flow.src_node, flow.dst_node] for flow in flows if flow.origin and flow.src_node and flow.dst_node
+    }
+
+
+def _enter_open_runs(ledger: Ledger, rulings: Sequence[Ruling], run_of: dict[Figure, Collective]) -> None:
+    """The largest size stands for its run, and the others can only show a fault. Runs of one name share a gap."""
+    by_name: dict[str, list[Ruling]] = defaultdict(list)
+    for _, of_run in groupby(rulings, key=lambda ruling: ruling.figure.run):
+        *smaller, largest = of_run
+        if largest.outcome != Outcome.SOUND and not any(ruling.is_faulty for ruling in (*smaller, largest)):
+            by_name[_name(run_of[largest.figure])].append(largest)
+    for name, alike in by_name.items():
+        enter_gaps(ledger, alike, Weight.GAP, f"{name} (the lowest of {len(alike):,} runs)" if alike[1:] else name)
 
 
 def _is_checked(collective: Collective) -> bool:
@@ -127,7 +152,9 @@ def _judge_wrong_values(ledger: Ledger, record: Record, wrong: Sequence[Collecti
         gpu for path in corrupt_paths(record) for gpu in gpus_of(path)
     }
     ledger.follows_from_fault(Subject.COLLECTIVES, {gpu for each in wrong for gpu in each.gpus}, _WRONG_DATA_CAUSES)
-    if not (unexplained := [collective for collective in wrong if suspects.isdisjoint(collective.gpus)]):
+    pairs, blamed_hosts = _pairs_of_hosts(record), hosts_blamed_for(ledger, [DATA_CORRUPTION])
+    unplaced = [collective for collective in wrong if blamed_hosts.isdisjoint(pairs.get(collective.run, ()))]
+    if not (unexplained := [collective for collective in unplaced if suspects.isdisjoint(collective.gpus)]):
         return
     smallest = min(unexplained, key=lambda collective: collective.rank_count or 0)
     blamed = smallest.gpus if smallest.hosts in (1, None) and len(smallest.gpus) <= 2 else []

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from gpuproof.node.cuda.host import read_system_file, system_path
 from gpuproof.node.cuda.pci_tree import DEVICES, bridges_above, sysfs_address
+from gpuproof.record.acs import acs_redirects
 from gpuproof.record.host_tests import Iommu, PcieRouting
 
 # As in Linux's pci_regs.h.
 _EXTENDED_START, _CONFIG_BYTES = 0x100, 0x1000
 _ACS_CAPABILITY, _ACS_CONTROL_OFFSET = 0x0D, 6
-_SOURCE_VALIDATION, _REQUEST_REDIRECT = 0x01, 0x04
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _IOMMU_BY_TYPE: dict[str, Iommu] = {"identity": "pass-through", "DMA": "translating", "DMA-FQ": "translating"}
 
@@ -33,7 +33,7 @@ def read_routing(bus_ids: Sequence[str]) -> list[PcieRouting]:
             control = acs_control(_configuration(port))
             if control is None:
                 route.unread_ports.append(port)
-            elif control & (_SOURCE_VALIDATION | _REQUEST_REDIRECT):
+            elif acs_redirects(control):
                 route.acs_ports.append(port)
         routes.append(route)
     return routes

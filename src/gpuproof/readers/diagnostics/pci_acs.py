@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from gpuproof.readers.diagnostics.pci_devices import PciDevice, bridges_above
 from gpuproof.readers.reader import Document
+from gpuproof.record.acs import acs_control_of, acs_redirects
 from gpuproof.record.events import Event
 from gpuproof.record.record import Record
 
-# SrcValid comes on with these, but alone it only checks who sent a request.
-_REDIRECTING = {"reqredir", "cmpltredir"}
 # The makers of the switches that GPU servers put between their GPUs and their network cards.
 _GPU_SWITCH = re.compile(r"\bplx|\bpex ?\d|broadcom|\b10b5\b", re.I)
 _NETWORK_CARD = re.compile(r"infiniband|ethernet|network")
@@ -44,8 +43,8 @@ def _is_redirecting_switch_port(device: PciDevice) -> bool:
     """Traffic that reaches a root port is at the CPU already, and a switch on an AMD card has one GPU alone."""
     if "acsctl" not in device.registers or device.port in ("root", "upstream") or device.is_amd_graphics:
         return False
-    flags = {flag.lower() for flag in device.registers["acsctl"].flags_set()}
-    return device.kind in ("", "pci bridge", "0604") and not flags.isdisjoint(_REDIRECTING)
+    control = acs_control_of(device.registers["acsctl"].flags_set())
+    return device.kind in ("", "pci bridge", "0604") and acs_redirects(control)
 
 
 def _shares_a_switch(gpu: PciDevice, devices: Sequence[PciDevice]) -> bool:

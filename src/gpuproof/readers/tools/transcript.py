@@ -38,6 +38,9 @@ class Tool:
     cuda_order: bool = True
     tidy: Callable[[str], str] = str
     """Takes from a line what other programs wrote into it."""
+    goes_on: Callable[[ToolRun, ToolRun], bool] = lambda earlier, later: False
+    """Whether what looks like a second run is more of the first, as when two programs print into one terminal."""
+    after_failure: str = "Look for Xid errors in the kernel log"
 
     def reader(self) -> Reader:
         prints = re.compile(self.prints, re.I)
@@ -54,7 +57,7 @@ class Tool:
 
     def _read(self, document: Document) -> list[Record]:
         records = []
-        for run in (run for section in document.sections for run in self._runs(document, section)):
+        for run in (run for section in document.sections for run in self._joined(self._runs(document, section))):
             lowered = "".join(f"\n{line.text}" for line in run.lines).lower() + "\n"
             if self.sign.search(lowered):
                 self._note_failure(run, lowered)
@@ -86,6 +89,16 @@ class Tool:
             run.lines.append(line)
         yield run
 
+    def _joined(self, runs: Iterator[ToolRun]) -> Iterator[ToolRun]:
+        run = next(runs)
+        for later in runs:
+            if self.goes_on(run, later):
+                run.lines += later.lines
+            else:
+                yield run
+                run = later
+        yield run
+
     def _finish(self, run: ToolRun) -> Record:
         self.read_run(run)
         list_gpus(run.record)
@@ -98,7 +111,7 @@ class Tool:
         if places := [place for phrase in self._failures if (place := lowered.find(phrase)) >= 0]:
             run.failure = line = run.lines[lowered.count("\n", 0, min(places) + 1) - 1]
             is_fabric = _FABRIC_MANAGER_DOWN.search(line.text)
-            step = "Start Fabric Manager" if is_fabric else "Look for Xid errors in the kernel log"
+            step = "Start Fabric Manager" if is_fabric else self.after_failure
             run.fail(line, f"{self.name} failed: {line.quoted}. {step}, and run it again.")
             # The errors that follow are the same failure, as each rank and the launcher tell it.
             for later in run.lines:

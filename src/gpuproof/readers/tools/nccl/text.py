@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from gpuproof.readers.reader import GIVE_ALL
+from gpuproof.readers.tools.nccl.flows import add_flow
 from gpuproof.readers.tools.nccl.operation import inferred_operation, named_operation, possible_ranks
 from gpuproof.readers.tools.nccl.rows import HEADER, Row, read_rows, tidy
 from gpuproof.readers.tools.run import Line, ToolRun
@@ -59,7 +60,7 @@ def _read(run: ToolRun) -> None:
     collective.operation = named_operation(above) or named_operation(run.command)
     if largest:
         collective.operation = collective.operation or inferred_operation(largest)
-    _place(run, collective, possible_ranks(collective.operation, largest) if largest else None)
+    group = _place(run, collective, possible_ranks(collective.operation, largest) if largest else None)
     if rows:
         run.record.collectives.append(collective)
     if version := run.first(_VERSION):
@@ -70,6 +71,9 @@ def _read(run: ToolRun) -> None:
             detail = f"{run.tool} found values out of bounds in {count[1]} of its checks."
             run.add_incident(line, "data-corruption", detail, collective.gpus)
     _note_early_end(run, rows)
+    options = run.first(_OPTIONS)
+    is_whole = bool(rows) and not (options and _lacks_sizes(run, options, rows[-1].size_bytes))
+    add_flow(run, collective, [(rank.host, rank.model) for rank in group], is_whole=is_whole)
 
 
 def _settings(run: ToolRun) -> dict[str, str]:
@@ -89,8 +93,8 @@ def _size(row: Row, *, was_validated: bool) -> CollectiveSize:
     )
 
 
-def _place(run: ToolRun, collective: Collective, possible: list[int] | None) -> None:
-    """Fill in the ranks, the hosts and the GPUs. Of several hosts, the record describes the first."""
+def _place(run: ToolRun, collective: Collective, possible: list[int] | None) -> list[_Rank]:
+    """Fill in the ranks, the hosts and the GPUs, and give the ranks. Of several hosts, the record has the first."""
     listed = [
         _Rank(int(match[1]), match[2], match[3], int(match[4]), match[5], match[6], line)
         for line, match in run.matches(_RANK)
@@ -125,6 +129,7 @@ def _place(run: ToolRun, collective: Collective, possible: list[int] | None) -> 
         run.record.host.name = local[0].host
     if not local and collective.hosts == 1:
         collective.gpus = list(range(min(collective.ranks or 0, MAX_GPUS + 1)))
+    return group if collective.hosts != 1 else []
 
 
 def _bus_id(printed: str) -> str:
