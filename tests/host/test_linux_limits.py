@@ -133,7 +133,11 @@ def test_only_the_switch_ports_above_a_gpu_count(system, neighbour, count):
 
 @pytest.mark.parametrize(
     ("control", "flags", "redirects"),
-    [(0x01, "SrcValid+ ReqRedir- CmpltRedir-", False), (0x04, "SrcValid- ReqRedir+ CmpltRedir-", True), (0x08, "SrcValid- ReqRedir- CmpltRedir+", True)],
+    [
+        (0x01, "SrcValid+ ReqRedir- CmpltRedir-", False),
+        (0x04, "SrcValid- ReqRedir+ CmpltRedir-", True),
+        (0x08, "SrcValid- ReqRedir- CmpltRedir+", True),
+    ],
 )
 def test_a_check_and_lspci_agree_on_what_redirects(system, tmp_path, control, flags, redirects):
     gpu = add_device(system({}), ROOT_PORT, SWITCH, "0000:02:00.0", GPU[4:])

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import pytest
 
 import gpuproof
@@ -138,6 +140,13 @@ def test_client_and_server_may_print_into_one_terminal(read):
 def test_one_slow_port_among_a_hosts_loopbacks(judged):
     runs = [run(390 if number else 190, device=f"mlx5_{number}", lids=(number + 1,) * 2) for number in range(4)]
     assert judged(text="".join(runs)).faults == {"slow-port": ["mlx5_0"]}
+
+
+def test_a_sweep_names_its_slow_node_once(judged):
+    files = {"ibstat.txt": listing()}
+    for seed, (one, other) in enumerate(combinations(range(1, 6), 2)):
+        files[f"node{one}_node{other}.txt"] = run(190 if 3 in (one, other) else 390).replace("5eed", f"5ee{seed}")
+    assert judged(files).faults == {"slow-node": ["node3"]}
 
 
 def test_runs_that_agree_prove_nothing(judged):

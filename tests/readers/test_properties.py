@@ -125,6 +125,9 @@ def test_a_prefix_on_each_line_of_a_benchmark_changes_nothing(read, path, prefix
 def test_the_prefixes_of_journalctl_ray_and_compose_change_nothing(read, path):
     def figures(record):
         record.host.name = None
+        # A run of perftest takes the host's name for one of its ends.
+        for test in record.rdma_tests:
+            test.local.host, record.network.flows[0].src_node, record.network.nodes = None, None, []
         return content(record), [gpu.origin for gpu in record.gpus]
 
     text = path.read_text()

@@ -76,6 +76,16 @@ def test_a_rate_that_falls_with_size_is_reported_with_its_pair(judged):
     assert finding.parts == []
 
 
+def test_a_slow_node_of_a_sweep_gets_one_finding(judged):
+    slow = {name: run(name[:-4].split("_"), [12] * 4) for name in sweep() if "node3" in name}
+    assert judged(sweep() | slow).faults == {"slow-node": ["node3"]}
+
+
+def test_wrong_values_in_a_sweep_blame_their_node_and_no_gpu(judged):
+    wrong = {name: run(name[:-4].split("_"), wrong=1) for name in sweep() if "node3" in name}
+    assert judged(sweep() | wrong).faults == {"data-corruption": ["node3"]}
+
+
 @pytest.mark.parametrize("ending", [FAILURE.format("node2"), ""], ids=["fails", "stops"])
 def test_pairs_that_die_in_a_sweep_are_flows_and_one_gap(judged, ending):
     dead = {
@@ -84,7 +94,7 @@ def test_pairs_that_die_in_a_sweep_are_flows_and_one_gap(judged, ending):
     result = judged(sweep() | dead)
     assert [flow.failure for flow in result.record.network.flows].count("error") == 2
     assert sum("2 runs between hosts" in text for text in result.not_checked) == 1
-    assert result.verdict != "pass"
+    assert (result.verdict, result.faults) == ("fail", {"network-error": ["node1", "node2", "node3", "node4"]})
 
 
 def test_each_nodes_own_run_may_lie_in_the_sweeps_folder(judged):

@@ -77,8 +77,7 @@ class Judgement:
 
 
 def judge(record: Record) -> Judgement:
-    ledger, links, diagnosis = _apply_rules(record)
-    network = _judge_network(ledger, record)
+    ledger, links, diagnosis, network = _apply_rules(record)
     other_hosts = {}
     for host in record.other_hosts:
         own = _apply_rules(host)[0]
@@ -100,7 +99,7 @@ def _judge_network(ledger: Ledger, record: Record) -> NetworkDiagnosis | None:
     return judge_network(ledger, record.network)
 
 
-def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis]:
+def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis, NetworkDiagnosis | None]:
     """A rule that looks for causes in the ledger comes after the rules that find them."""
     ledger = Ledger()
     tracks, counters = tracks_of(record), counters_of(record)
@@ -115,6 +114,7 @@ def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis]:
     judge_memory(ledger, record)
     judge_compute(ledger, record)
     judge_soak(ledger, record)
+    network = _judge_network(ledger, record)
     judge_collectives(ledger, record, links)
     judge_baseline(ledger, record, links)
     # After the rates, which would blame a slow path on a GPU that is only of another model.
@@ -131,7 +131,7 @@ def _apply_rules(record: Record) -> tuple[Ledger, LinkSurvey, Diagnosis]:
     judge_host(ledger, record)
     _report_stored_findings(ledger, record)
     enter_coverage(ledger, record)
-    return ledger, links, diagnosis
+    return ledger, links, diagnosis, network
 
 
 def _findings_in(ledger: Ledger, record: Record) -> list[Finding]:
