@@ -1,42 +1,60 @@
 """The `nccl` transport, between stand-in machines."""
 
 import itertools
+import json
 import os
+import shlex
 from contextlib import ExitStack, closing
 
 import pytest
+from network.local_hosts import GPUPROOF, LocalHosts
 from standin.world import is_alive
 from transport_rounds import meet, run_round
 
 from gpuproof.errors import InputError, UnavailableError
+from gpuproof.node.cuda.host import ROOT_VARIABLE
 from gpuproof.node.cuda.network import open_nccl_transport, sender, transport
+from gpuproof.node.cuda.ports import read_ports
+from gpuproof.node.simulated.machine import Machine
+from gpuproof.node.simulated.spec import load_spec
 from gpuproof.record.meetings import Meeting
 
 SOUND_GB_S = pytest.approx(48, rel=0.02)
 
 
 @pytest.fixture
-def agent(machine, monkeypatch):
-    """A transport on a stand-in of its own, which is its `standin`. By default it has two GPUs with a port each."""
+def next_machine(machine, monkeypatch):
+    """A stand-in with GPUs of its own. By default it has two, with a 400G port each."""
     seeds = itertools.count(1)
     for name in [name for name in os.environ if name.startswith("NCCL_")]:
         monkeypatch.delenv(name)
+
+    def make(node=None, **settings):
+        return machine({"rails": 2, "port_gbit_s": 400, "seed": next(seeds), **(node or {})}, **settings)
+
+    return make
+
+
+@pytest.fixture
+def agent(next_machine, monkeypatch):
+    """A transport on a new stand-in, which is its `standin`. To save time, only its workers are other processes."""
+    monkeypatch.setattr(transport, "read_ports_in_child", read_ports)
     with ExitStack() as transports:
 
         def make(node=None, chosen=None, **settings):
-            standin = machine({"rails": 2, "port_gbit_s": 400, "seed": next(seeds), **(node or {})}, **settings)
-            opened = transports.enter_context(closing(open_nccl_transport(chosen)))
+            standin = next_machine(node, **settings)
+            inventory = Machine(load_spec(standin.settings.node)).inventory()
+            opened = transports.enter_context(closing(transport.NcclTransport(inventory, chosen)))
             opened.standin = standin
+            opened.start()
             return opened
 
         yield make
 
 
 def look(agent):
-    """The ports are read in a new process, which must find this agent's machine."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in agent.standin.variables.items():
-            patch.setenv(name, value)
+        patch.setenv(ROOT_VARIABLE, agent.standin.variables[ROOT_VARIABLE])
         return agent.look()
 
 
@@ -81,9 +99,11 @@ def test_a_failed_meeting_costs_no_other_and_no_later_round(agent, monkeypatch, 
     (failed, sound), (failed_too, sound_too) = run_round([first, bad], rails=[0, 1])
     assert sound.gb_s == sound_too.gb_s == SOUND_GB_S
     assert (failed.gb_s, failed.wrong_bytes, failed_too.gb_s) == (None, None, None)
-    # Whichever of two hung ranks gives up first is a lost peer to the other.
-    assert {failed.failure, failed_too.failure} == {"error"} or trouble == "hung"
-    assert "hang" in (failed.failure, failed_too.failure) or "status=12" in failed.detail
+    if trouble == "hung":
+        # Whichever rank gives up first may be a lost peer to the other.
+        assert "hang" in (failed.failure, failed_too.failure)
+    else:
+        assert failed.failure == failed_too.failure == "error" and "status=12" in failed.detail
     assert [outcomes[0].gb_s for outcomes in run_round([first, third], rails=[0])] == [SOUND_GB_S] * 2
 
 
@@ -115,31 +135,73 @@ def test_slower_ways_are_read_from_the_log_even_if_the_meeting_fails(agent):
     assert (endpoint.nccl_network, endpoint.uses_gpudirect) == ("IB", False)
 
 
-def test_gpus_that_are_busy_hidden_not_chosen_or_without_a_port_keep_the_others_on_their_rails(agent, monkeypatch):
-    node = {"gpus": 8, "rails": 8, "fault": [{"kind": "port-down", "gpus": [3]}], "card": [{"gpus": [2], "busy": True}]}
+@pytest.mark.parametrize(
+    ("function", "number"), [("ncclGetUniqueId", 2), ("ncclCommInitRank", 2), ("ncclCommGetAsyncError", 1)]
+)
+def test_a_failed_call_is_named(agent, function, number):
+    trouble = {"mlx5_0": "hung"} if function == "ncclCommGetAsyncError" else {}
+    failing = agent(chosen=[0], mishap=(function, number, "error"), port_trouble=trouble)
+    (meeting,) = meet([failing], rails=[0])[0]
+    failing.connect([meeting])
+    (outcome,) = failing.run()
+    assert outcome.failure == "error" and function in outcome.detail
+
+
+def test_gpus_that_are_busy_hidden_not_chosen_or_without_a_port_leave_the_others_on_their_rails(
+    next_machine, monkeypatch
+):
+    faults = {"fault": [{"kind": "port-down", "gpus": [3]}], "card": [{"gpus": [2], "busy": True}]}
+    next_machine({"gpus": 8, "rails": 8, **faults})
     monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3,4,5")
-    seen = agent(node, chosen=[2, 3, 4]).look()
+    with closing(open_nccl_transport([2, 3, 4])) as opened:
+        seen = opened.look()
     assert [(each.name, each.rail, each.gpu) for each in seen.endpoints] == [("mlx5_4", 4, 4)]
     assert (seen.busy_gpus, seen.gpus_not_chosen, len(seen.ports)) == ([2], [1, 5], 8)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"absent": ["cuda"]}, "libcuda.so.1 can't be loaded"), ({"prohibited": [1]}, "with --gpus")],
+)
+def test_a_node_whose_gpus_cant_be_opened_says_why(next_machine, settings, words):
+    next_machine(**settings)
+    with pytest.raises(UnavailableError, match=words):
+        open_nccl_transport(None)
 
 
 @pytest.mark.parametrize(
     ("node", "settings", "words"),
     [
         ({}, {"absent": ["nccl"]}, "NCCL is not installed"),
-        ({}, {"absent": ["cuda", "nvml"]}, "driver"),
-        ({}, {"mig": [1]}, "MIG mode, which is on for GPU 1"),
-        ({}, {"prohibited": [1]}, "name them with --gpus"),
         ({}, {"statuses": {"ncclCommInitRank": 1}}, "ncclCommInitRank on GPU 0 failed"),
-        ({"card": [{"gpus": [0, 1], "busy": True}]}, {}, "Other work is using GPUs 0"),
+        ({"mig": True}, {}, "MIG mode, which is on for GPU 0"),
+        ({"busy": True}, {}, "Other work is using GPU 0"),
     ],
 )
-def test_a_node_that_cant_take_part_says_why(agent, node, settings, words):
+def test_a_node_that_cant_run_nccl_says_why(agent, node, settings, words):
     with pytest.raises(UnavailableError, match=words):
-        agent(node, **settings)
+        agent(node, chosen=[0], **settings)
 
 
 def test_a_gpu_that_isnt_there_is_a_mistake_in_the_options(agent):
     with pytest.raises(InputError, match="--gpus: GPU 5 can't be found"):
         agent(chosen=[5])
+
+
+def test_the_command_names_the_slow_port(cli, next_machine, monkeypatch, tmp_path):
+    hosts = LocalHosts(tmp_path, monkeypatch)
+    for host in ("a", "b", "c", "d"):
+        standin = next_machine({"gpus": 1, "rails": 1}, port_trouble={"mlx5_0": "slow"} if host == "c" else {})
+        variables = [f"{name}={value}" for name, value in standin.variables.items()]
+        # The real agent, in place of the one that knows only tcp.
+        hosts.add(host, before=shlex.join(["exec", "env", *variables, *GPUPROOF, "agent"]))
+
+    outcome = cli("network", "--ssh", "a,b,c,d", "--interface", "lo", "--json", "-o", "run.json")
+
+    assert (outcome.status, outcome.json["not_checked"]) == (1, [])
+    assert [finding["parts"] for finding in outcome.json["findings"]] == [["c/mlx5_0"]]
+    network = json.loads((tmp_path / "run.json").read_text())["network"]
+    assert sorted(network["all_reduce_nodes"]) == ["a", "b", "d"]
+    assert network["all_reduce"] == [{"rail": 0, "bus_gb_s": SOUND_GB_S, "wrong_bytes": 0}]
+    assert hosts.running() == []

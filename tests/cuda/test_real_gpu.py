@@ -4,14 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import get_args
 
 import nvbandwidth
 import pytest
+from transport_rounds import run_round
 
 import gpuproof
+from gpuproof.node.cuda.network import open_nccl_transport, transport
 from gpuproof.node.cuda.node import CudaNode
 from gpuproof.node.cuda.stream import GATE_TIMEOUT_S
 from gpuproof.node.data_types import other_types
@@ -83,6 +85,25 @@ def test_products_are_right_in_every_data_type(gpu):
             outcomes = [(check.data_type, check.unavailable, check.wrong_values) for check in checks]
             assert outcomes == [(data_type, None, 0) for data_type in other_types(gpu.compute_capability)]
             assert all(check.products for check in checks)
+
+
+def test_two_agents_on_one_gpu_meet_as_if_on_two_hosts(gpu, monkeypatch):
+    """Over sockets on loopback. Their kernels take turns on the GPU, so the rate says nothing."""
+    for name, value in {"NCCL_SOCKET_IFNAME": "=lo", "NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "none"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(transport, "read_ports_in_child", lambda gpus: [])
+    # The second would find the GPU busy with the first.
+    monkeypatch.setattr(transport, "_usable_gpus", lambda *_, **__: [gpu])
+    with ExitStack() as opened:
+        agents = []
+        for host in ("first", "second"):
+            monkeypatch.setenv("NCCL_HOSTID", host)
+            agents.append(opened.enter_context(closing(open_nccl_transport([gpu.index]))))
+        for is_all_reduce in (False, True, False):
+            for (outcome,) in run_round(agents, [0], is_all_reduce):
+                assert (outcome.detail, outcome.wrong_bytes) == (None, 0) and outcome.gb_s > 0
+        (endpoint,) = agents[0].look().endpoints
+        assert endpoint.nccl_network == "Socket" and endpoint.sent_bytes > 0
 
 
 @pytest.mark.parametrize("operation", get_args(Operation))

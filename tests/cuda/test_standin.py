@@ -27,6 +27,10 @@ MISUSES = {
     "s.follow(t.events(2)[1])": "never recorded",
     "a.call(cu.cuMemFree, host)": "not the start of such an allocation",
     "call(cu.cuCtxSetCurrent, 0); call(cu.cuMemAlloc, 8)": "no context is current",
+    "Nccl().join(a, UniqueId(), 0, 1)": "ncclGetUniqueId didn't make",
+    "Nccl().call('ncclSend', x, 4, 7, 0, alone(a), int(s.handle))": "ncclSend between nodes",
+    "Nccl().call('ncclAllGather', x + 16, x, 8, 7, alone(a), int(s.handle))": "buffers that overlap",
+    "Nccl().call('ncclAllGather', x, x, 8, 7, alone(b), int(s.handle))": "another rank's GPU",
     "a.close()": "a leak",
 }
 _SCRIPT = """
@@ -37,7 +41,7 @@ from gpuproof.node.cuda.deadline import DriverError
 from gpuproof.node.cuda.devices import Devices
 from gpuproof.node.cuda.driver import call, cu, current, start_cuda
 from gpuproof.node.cuda.kernels import Pattern
-from gpuproof.node.cuda.libraries import Cublas
+from gpuproof.node.cuda.libraries import Cublas, Nccl, UniqueId
 from gpuproof.node.cuda.stream import Stream, finish
 
 stream.GATE_TIMEOUT_S = 1000
@@ -47,6 +51,7 @@ devices.open([0, 1])
 a, b, s, t = devices[0], devices[1], devices.stream(0), devices.stream(1)
 streams = [devices.stream(0, number) for number in range(9)]
 x, y, host = a.allocate(2**20, owner), b.allocate(2**20, owner), a.pin(2**21)
+alone = lambda device: Nccl().join(device, Nccl().new_ticket(), 0, 1)
 for misuse in sys.argv[1:]:
     a.gate.value = 0
     a.enter()

@@ -57,6 +57,12 @@ def counted_sent_bytes(port: Port) -> int | None:
     return None
 
 
+def is_withheld(port: Port) -> bool:
+    """A container may see all of the host's cards in sysfs, and have device files only for its own."""
+    verbs = _names_in(_DEVICES / port.device / "device/infiniband_verbs")
+    return bool(verbs) and not set(verbs) & set(_names_in(Path("/dev/infiniband")))
+
+
 def _names_in(folder: Path) -> list[str]:
     """With mlx5_2 before mlx5_10."""
     try:

@@ -3,13 +3,26 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from gpuproof.node.cuda.network.places import Place
+from gpuproof.node.cuda.network.places import Place, find_places
+from gpuproof.node.cuda.network.site_settings import is_allowed
+from gpuproof.node.cuda.ports import is_withheld
 from gpuproof.record.port_roles import sort_ports
 from gpuproof.record.ports import Port
 
 
-def deal_ports(ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]) -> dict[int, list[Port]]:
-    """The active rail ports of each GPU that has any, by the GPU's position in `gpus`. No port goes to two GPUs."""
+def ports_by_rail(
+    gpu_addresses: Sequence[str], ports: Sequence[Port], site: Mapping[str, str]
+) -> dict[int, list[Port]]:
+    """The active rail ports of each GPU that has any, by the GPU's position in the list. No port goes to two GPUs."""
+    usable = [port for port in ports if is_allowed(port, site) and not is_withheld(port)]
+    # Left with no port, jobs fall back to sockets. The test then does the same, and so shows it.
+    if not any(port.is_active for port in usable):
+        usable = list(ports)
+    places = find_places([*gpu_addresses, *(port.bus_id for port in ports if port.bus_id)], site)
+    return _deal_ports(usable, [places[address] for address in gpu_addresses], places)
+
+
+def _deal_ports(ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]) -> dict[int, list[Port]]:
     groups = sort_ports(ports, len(gpus))
     rail_ports = [port for group in groups if group.role == "rail" for port in group.ports]
     kinds = {_kind_of(port) for port in rail_ports}

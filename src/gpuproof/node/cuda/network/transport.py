@@ -2,16 +2,16 @@
 
 import hashlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 from gpuproof.catalog.safeguards import SET_UP_HANG_AFTER_S
 from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.monitor import read_ports_in_child
-from gpuproof.node.cuda.network.places import find_places, gpu_addresses
-from gpuproof.node.cuda.network.rails import deal_ports
+from gpuproof.node.cuda.network.places import gpu_addresses
+from gpuproof.node.cuda.network.rails import ports_by_rail
 from gpuproof.node.cuda.network.sender import KILL_WAIT_S, Sender
-from gpuproof.node.cuda.network.site_settings import is_allowed, read_site_settings
+from gpuproof.node.cuda.network.site_settings import read_site_settings
 from gpuproof.node.cuda.node import CudaNode
 from gpuproof.node.cuda.pci_tree import sysfs_address
 from gpuproof.node.cuda.ports import counted_sent_bytes
@@ -139,23 +139,14 @@ def _plan_senders(visible: Sequence[Gpu], usable: Sequence[Gpu], ports: Sequence
     if not ports:
         return [Sender(0, usable[0], [], site)]
     addresses = gpu_addresses(visible)
+    if not addresses:
+        raise UnavailableError("The driver doesn't say where the GPUs are on the PCI bus. Use --transport tcp.")
     usable_at = {sysfs_address(gpu.bus_id): gpu for gpu in usable}
     senders = []
-    for rail, own_ports in _ports_by_rail(addresses, ports, site).items():
+    for rail, own_ports in ports_by_rail(addresses, ports, site).items():
         if gpu := usable_at.get(addresses[rail]):
             senders.append(Sender(rail, gpu, own_ports, site))
     return senders
-
-
-def _ports_by_rail(addresses: Sequence[str], ports: Sequence[Port], site: Mapping[str, str]) -> dict[int, list[Port]]:
-    if not addresses:
-        raise UnavailableError("The driver doesn't say where the GPUs are on the PCI bus. Use --transport tcp.")
-    allowed = [port for port in ports if is_allowed(port, site)]
-    # With a list that leaves no port, jobs fall back to sockets. The test then does the same, and so shows it.
-    if not any(port.is_active for port in allowed):
-        allowed = list(ports)
-    places = find_places([*addresses, *(port.bus_id for port in ports if port.bus_id)], site)
-    return deal_ports(allowed, [places[address] for address in addresses], places)
 
 
 def _describe_endpoint(sender: Sender, ports: Sequence[Port]) -> Endpoint:
@@ -169,11 +160,11 @@ def _describe_endpoint(sender: Sender, ports: Sequence[Port]) -> Endpoint:
         nccl_network=sender.log.network,
         uses_gpudirect=sender.log.uses_gpudirect,
         sent_bytes=sender.sent_bytes,
-        counted_bytes=_counted_bytes(sender.ports, ports),
+        counted_bytes=counted_bytes(sender.ports, ports),
     )
 
 
-def _counted_bytes(own_ports: Sequence[Port], ports: Sequence[Port]) -> int | None:
+def counted_bytes(own_ports: Sequence[Port], ports: Sequence[Port]) -> int | None:
     counted = {port.identity: counted_sent_bytes(port) for port in ports}
     own = [count for port in own_ports if (count := counted.get(port.identity)) is not None]
     # A VM's counters may all stand still. Only those of a node where some move can say that nothing was sent.
