@@ -1,7 +1,7 @@
 """One rank's traffic in one meeting.
 
 A pair runs an all-gather, in which each rank sends its half to the other. ncclSend would get only two channels to a
-peer on the network, in small chunks, which don't fill a 400G port.
+peer on the network, in small chunks, which may not fill a 400G port.
 """
 
 import ctypes
