@@ -25,6 +25,7 @@ from gpuproof.api.arguments import (
 )
 from gpuproof.api.check import choose_steps
 from gpuproof.api.compare import Comparison, compare
+from gpuproof.api.pod_options import pod_options_of
 from gpuproof.errors import InputError
 from gpuproof.fleet.collect import Plan, collect
 from gpuproof.fleet.engines import choose_engine
@@ -52,6 +53,10 @@ def check_fleet(
     folder: StrPath,
     *,
     slurm: bool = False,
+    kubernetes: bool = False,
+    image: str | None = None,
+    namespace: str | None = None,
+    pod_patch: StrPath | None = None,
     engine_options: str | Sequence[str] = "",
     command: str | Sequence[str] = "gpuproof",
     quick: bool = False,
@@ -69,9 +74,10 @@ def check_fleet(
     redact: bool = False,
     progress: Callable[[FleetProgress], None] | None = None,
 ) -> Comparison:
-    """Run `check` on a host list through ssh or Slurm, keep the records in `folder`, and compare all that it holds.
+    """Run `check` on a host list through ssh, Slurm or Kubernetes, keep the records in `folder`, and compare them all.
 
-    `engine_options` go to ssh or srun; as text, they and `command` are split as a shell would split them.
+    With `kubernetes`, `hosts` may be a label selector, and each node gets a pod of `image`, patched by `pod_patch`.
+    `engine_options` go to ssh, srun or kubectl; as text, they and `command` are split as a shell would split them.
     `{host}` in `command`, `disk` or `simulate` stands for each host's name. No disk is timed unless `disk` names one.
     `resume` checks only the nodes that are still incomplete, and `overwrite` checks all of them again; a
     failing record gives way only to a retest that reaches a verdict. With `redact`, the folder still keeps real names.
@@ -85,7 +91,8 @@ def check_fleet(
     if not command:
         raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
     check_options = _check_options(quick, names_of("only", only), soak_s, gpus_of(gpus), disk, simulate)
-    engine, names = choose_engine(nodes, slurm=slurm, options=words_of("--engine-options", engine_options))
+    pods = pod_options_of(kubernetes, image, namespace, pod_patch, needs_gpus=simulate is None, takes_rdma=False)
+    engine, names = choose_engine(nodes, slurm=slurm, pods=pods, options=words_of("--engine-options", engine_options))
     plan = Plan(
         engine=engine,
         command=command,

@@ -23,8 +23,20 @@ if TYPE_CHECKING:
 
 Ssh = Annotated[str | None, Option("--ssh", metavar="HOSTLIST", help="Check these hosts over ssh: 'gpu[001-500]'.")]
 Slurm = Annotated[str | None, Option("--slurm", metavar="HOSTLIST", help="Check these nodes through Slurm.")]
+Kubernetes = Annotated[
+    str | None,
+    Option("--kubernetes", metavar="NODES", help="Start a pod on these nodes: a host list, or labels as in pool=gpu."),
+]
+Image = Annotated[str | None, Option("--image", metavar="IMAGE", help="The pods' image, which holds gpuproof.")]
+Namespace = Annotated[
+    str | None, Option("--namespace", metavar="NAME", help="The pods' namespace. Default: that of kubectl's context.")
+]
+PodPatch = Annotated[
+    Path | None, Option("--pod-patch", metavar="FILE", help="Change the pods with this patch, as kubectl patch would.")
+]
 EngineOptions = Annotated[
-    str, Option("--engine-options", metavar="WORDS", help="Extra options for ssh or srun: '-l root', '-p gpu'.")
+    str,
+    Option("--engine-options", metavar="WORDS", help="Extra options for ssh, srun or kubectl: '-l root', '-p gpu'."),
 ]
 Command = Annotated[
     str, Option("--command", metavar="WORDS", help="gpuproof's path on the nodes, if it isn't on their PATH.")
@@ -62,6 +74,10 @@ _FOLDER_KEEPS_NAMES = "The folder of records keeps real host names, UUIDs and se
 def fleet(
     ssh: Ssh = None,
     slurm: Slurm = None,
+    kubernetes: Kubernetes = None,
+    image: Image = None,
+    namespace: Namespace = None,
+    pod_patch: PodPatch = None,
     folder: Folder = None,
     resume: Resume = False,
     command: Command = "gpuproof",
@@ -85,11 +101,11 @@ def fleet(
     strict: options.Strict = False,
     force: Force = False,
 ) -> None:
-    """Check many nodes through ssh or Slurm, and find the faulty and slow ones."""
+    """Check many nodes through ssh, Slurm or Kubernetes, and find the bad ones."""
     from gpuproof.api.fleet import DEFAULT_PARALLEL, check_fleet
 
-    if (ssh is None) == (slurm is None):
-        raise InputError("Name the nodes with either --ssh HOSTLIST or --slurm HOSTLIST.")
+    if [ssh, slurm, kubernetes].count(None) != 2:
+        raise InputError("Name the nodes with either --ssh HOSTLIST, --slurm HOSTLIST or --kubernetes NODES.")
     if resume and folder is None:
         raise InputError("--resume continues an earlier run. Name its folder with -o.")
     output = Output(json, markdown, html, strict, force, data_file=folder, verbose=verbose, ticket=ticket)
@@ -98,9 +114,13 @@ def fleet(
     try:
         with signals_as_interrupts(), step_progress() as bar:
             comparison = check_fleet(
-                ssh or slurm or "",
+                ssh or slurm or kubernetes or "",
                 folder,
                 slurm=slurm is not None,
+                kubernetes=kubernetes is not None,
+                image=image,
+                namespace=namespace,
+                pod_patch=pod_patch,
                 engine_options=engine_options,
                 command=command,
                 quick=quick,

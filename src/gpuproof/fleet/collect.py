@@ -62,7 +62,7 @@ def collect(
             problem = _SAME_GPUS
             for other in others:
                 folder.keep(other, _known_so_far(other, plan, folder), problem)
-        if record.simulated:
+        if record.simulated or not plan.engine.commands_know_their_host:
             # Hosts that simulate one node file share its seed, and would be taken for one machine.
             record.host.name = reply.host
         if record.gpus:

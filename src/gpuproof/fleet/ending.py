@@ -12,6 +12,8 @@ MAX_OUTPUT_BYTES = 64 * MIB
 KEPT_ERROR_BYTES = 8192
 _QUOTED_LINES = 3
 _QUOTED_CHARACTERS = 400
+# A failed pull names the image four times before it gives the cause.
+_QUOTED_REASON_CHARACTERS = 1000
 
 StopReason = Literal["finished", "timeout", "flood", "interrupt"]
 
@@ -32,6 +34,7 @@ class Ending:
     """The end of its standard error, and of the engine's."""
     cause: str | None = None
     """What the engine knows to have gone wrong, in its own terms."""
+    kubernetes_says: str = ""
     stopped: StopReason | None = None
     """Why it was stopped from here."""
 
@@ -40,10 +43,12 @@ class Ending:
         cause = STOPS.get(self.stopped) or self.cause or _SHELL_STATUSES.get(self.status) or otherwise
         if cause is None:
             cause = "gpuproof never started." if self.status is None else f"gpuproof exited with status {self.status}."
-        words = _last_words(self.errors) or _last_words(output)
+        source, words = "Its last output", _last_words(self.errors) or _last_words(output)
+        if self.kubernetes_says:
+            source, words = "Kubernetes says", " ".join(self.kubernetes_says.split())[:_QUOTED_REASON_CHARACTERS]
         # Without its name, a node shares one entry of the report with all that say the same.
         words = re.sub(rf"(?<![\w.-]){re.escape(host)}(?![\w-])", "HOST", words)
-        return cause + (f' Its last output: "{words}"' if words else "")
+        return cause + (f' {source}: "{words}"' if words else "")
 
 
 def _last_words(output: bytes) -> str:

@@ -7,13 +7,7 @@ from tempfile import TemporaryDirectory
 
 from gpuproof.fleet.ending import MAX_OUTPUT_BYTES, Ending
 from gpuproof.fleet.session import TICK_S, Engine, Session
-
-# ssh sends no signal when its connection ends, so the check would go on loading the GPUs. This stops it when its
-# standard input closes, which also leaves the connection open for the record of what it had measured. It first
-# waits for a line, since an ssh that passes on no input (-n, StdinNull, a wrapper) would stop every check at once.
-_STOP_WHEN_INPUT_ENDS = (
-    'exec 3<&0; (read -r _ && { read -r _; kill -TERM $$; }) <&3 >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
-)
+from gpuproof.fleet.stopping import stoppable
 
 
 @dataclass(frozen=True)
@@ -35,13 +29,9 @@ def run_all(
 
     Ctrl-C starts no more hosts, stops the running ones and waits for their replies before it is raised again.
     """
-
-    def stoppable(host: str) -> list[str]:
-        return ["sh", "-c", _STOP_WHEN_INPUT_ENDS, "sh", *commands[host]]
-
     with (
         TemporaryDirectory(prefix="gpuproof-fleet-") as folder,
-        engine.start(list(commands), stoppable, timeout_s, parallel=parallel) as session,
+        engine.start(list(commands), lambda host: stoppable(commands[host]), timeout_s, parallel=parallel) as session,
     ):
         for handle in session.handles.values():
             handle.write(b"\n")

@@ -24,7 +24,8 @@ def read_reply(reply: Reply) -> tuple[Record | None, str | None]:
         try:
             return parse_record(line[0], "The node's reply"), problem
         except InputError as error:
-            return None, problem or " ".join(filter(None, [ending.cause, str(error)]))
+            # A record that the engine cut short is no fault of the node's gpuproof.
+            return None, problem or (ending.explain(reply.host) if ending.cause else str(error))
     if ending.stopped == "interrupt":
         return None, problem
     no_record = f"The check gave no record, and exit status {ending.status}." if ending.status else _NOT_A_RECORD

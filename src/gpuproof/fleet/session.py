@@ -197,6 +197,8 @@ class Engine(ABC):
 
     needs: ClassVar[tuple[str, ...]]
     """The programs that it runs."""
+    commands_know_their_host: ClassVar[bool] = True
+    """Whether the host name that a command finds is its node's."""
 
     @contextmanager
     def start(

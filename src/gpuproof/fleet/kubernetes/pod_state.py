@@ -1,0 +1,101 @@
+"""What is known of a pod, and whether that is reason to give up on it."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gpuproof.fleet.kubernetes.api_server import Json
+from gpuproof.fleet.kubernetes.manifest import CONTAINER
+from gpuproof.fleet.kubernetes.obstacle import Obstacle, condition_of, reason_in
+
+# The kubelet tries a failed pull, mount or sandbox again within this time, and a busy registry often serves it then.
+RETRY_PATIENCE_S = 20
+# A kubelet takes its pod in a second or two, but a node that has died still counts as ready for 50 s.
+KUBELET_PATIENCE_S = 40
+_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+# Other warnings, such as DNSConfigForming, repeat while a pod starts well.
+_BLOCKING_WARNINGS = ("Failed", "NetworkNotReady")
+_NO_ROOM = ("OutOf", "UnexpectedAdmissionError")
+
+
+@dataclass
+class PodState:
+    """The threads that watch the cluster write it, one whole field at a time."""
+
+    made_at: float = field(default_factory=time.monotonic)
+    is_taken: bool = False
+    """Whether its kubelet has reported on it."""
+    is_running: bool = False
+    is_out_of_reach: bool = False
+    is_gone: bool = False
+    _end: Obstacle | None = None
+    _was_ready: bool = False
+    _stuck: tuple[float, Obstacle] | None = None
+    _first_warning_at: datetime | None = None
+    last_warning: str = ""
+
+    def note_pod(self, change: str, pod: Json) -> None:
+        status = pod.get("status", {})
+        containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+        self.is_taken = bool(containers or status.get("startTime"))
+        self._note_waiting(containers)
+        is_ready = condition_of(status, "Ready").get("status") == "True"
+        # When a kubelet falls silent, the control plane marks its pods as not ready, and changes nothing else.
+        self.is_out_of_reach = self._was_ready and not is_ready and all(each.get("ready") for each in containers)
+        self._was_ready |= is_ready
+        self._end = self._end or _end_of(pod, containers, is_deleted=change == "DELETED")
+        self.is_running = any(each["name"] == CONTAINER and "running" in each.get("state", {}) for each in containers)
+        self.is_gone = change == "DELETED"
+
+    def note_warning(self, event: Json) -> None:
+        """A volume or a sandbox that can't be set up shows only in events."""
+        if not (event.get("reason", "").startswith(_BLOCKING_WARNINGS) and event.get("lastTimestamp")):
+            return
+        self.last_warning = reason_in(event)
+        given_at = datetime.fromisoformat(event["lastTimestamp"])
+        self._first_warning_at = min(given_at, self._first_warning_at or given_at)
+        if (given_at - self._first_warning_at).total_seconds() >= RETRY_PATIENCE_S and self._stuck is None:
+            self._stuck = (-float("inf"), Obstacle("The pod can't be set up.", self.last_warning))
+
+    def why_it_ended(self) -> Obstacle | None:
+        if self.is_out_of_reach:
+            return Obstacle("The node stopped answering Kubernetes, and may have died.")
+        return self._end
+
+    def why_it_wont_start(self) -> Obstacle | None:
+        stuck = self._stuck
+        if self._end:
+            return self._end
+        if stuck and time.monotonic() - stuck[0] >= RETRY_PATIENCE_S:
+            return stuck[1]
+        if not self.is_taken and time.monotonic() - self.made_at >= KUBELET_PATIENCE_S:
+            return Obstacle(f"The node's kubelet didn't take the pod in {KUBELET_PATIENCE_S} s, and may be down.")
+        return None
+
+    def _note_waiting(self, containers: list[Json]) -> None:
+        for container in containers:
+            waiting = container.get("state", {}).get("waiting", {})
+            if waiting.get("reason") in (None, *_ON_ITS_WAY):
+                continue
+            is_image = "Image" in waiting["reason"] or "Registry" in waiting["reason"]
+            cause = "The node can't pull the image." if is_image else "The pod can't be set up."
+            since, obstacle = self._stuck or (time.monotonic(), Obstacle(cause, reason_in(waiting)))
+            # The first words stay, since they have the cause and later ones may only speak of backing off.
+            self._stuck = (since, obstacle)
+
+
+def _end_of(pod: Json, containers: list[Json], *, is_deleted: bool) -> Obstacle | None:
+    status = pod.get("status", {})
+    disruption = reason_in(condition_of(status, "DisruptionTarget"))
+    if is_deleted or "deletionTimestamp" in pod["metadata"]:
+        return Obstacle("Someone else deleted the pod.", disruption)
+    if status.get("reason", "").startswith(_NO_ROOM):
+        return Obstacle("The node has no room for the pod: other pods may hold its GPUs.", reason_in(status))
+    if status.get("phase") == "Failed" and reason_in(status):
+        return Obstacle("The node refused or ended the pod.", reason_in(status))
+    for container in containers:
+        ended = container.get("state", {}).get("terminated")
+        if ended and (container["name"] == CONTAINER or status.get("phase") == "Failed"):
+            words = f"{reason_in(ended)} (exit code {ended.get('exitCode')})"
+            return Obstacle("The pod's container ended early.", disruption or words)
+    return None
