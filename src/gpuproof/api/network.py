@@ -22,6 +22,7 @@ from gpuproof.api.arguments import (
 )
 from gpuproof.api.assessment import Assessment, assess
 from gpuproof.api.check import Interrupted, StepProgress, new_record
+from gpuproof.api.pod_options import pod_options_of
 from gpuproof.api.record_file import RecordFile
 from gpuproof.errors import InputError
 from gpuproof.files import sole_writer
@@ -52,6 +53,10 @@ def check_network(
     hosts: Names | None = None,
     *,
     slurm: bool = False,
+    kubernetes: bool = False,
+    image: str | None = None,
+    namespace: str | None = None,
+    pod_patch: StrPath | None = None,
     simulate: StrPath | None = None,
     transport: TransportName = "nccl",
     interface: str | None = None,
@@ -65,12 +70,12 @@ def check_network(
     redact: bool = False,
     progress: StepProgress | None = None,
 ) -> Assessment:
-    """Measure the network between `hosts`, through ssh or Slurm, or that of a simulated cluster, and judge it.
+    """Measure the network between `hosts`, through ssh, Slurm or Kubernetes, or a simulated one, and judge it.
 
-    `interface` carries the flows of `tcp`, and is where the ranks of `nccl` meet. `engine_options` and `command` are
-    as in `check_fleet`. `timeout_s` is for the whole run. A node that can't take part is in the verdict, and raises
-    nothing. The record is rewritten at `output` after each round. Ctrl-C raises `Interrupted`, which holds the
-    finished rounds.
+    `interface` carries the flows of `tcp`, and is where the ranks of `nccl` meet. `engine_options`, `command` and the
+    arguments for Kubernetes are as in `check_fleet`. `timeout_s` is for the whole run. A node that can't take part is
+    in the verdict, and raises nothing. The record is rewritten at `output` after each round. Ctrl-C raises
+    `Interrupted`, which holds the finished rounds.
     """
     settings = _settings_of(transport, interface, gpus_of(gpus))
     path, timeout_s = optional_path_of("output", output), optional_seconds_of("timeout_s", timeout_s)
@@ -80,15 +85,16 @@ def check_network(
         raise InputError("Name either the nodes to test, or a cluster to simulate.")
     if timeout_s is not None and not 0 < timeout_s < float("inf"):
         raise InputError("--timeout must be over 0 s.")
+    pods = pod_options_of(kubernetes, image, namespace, pod_patch, needs_gpus=transport == "nccl", takes_rdma=True)
     cluster: AbstractContextManager[Cluster]
     if simulate is not None:
-        if slurm or options or command != ["gpuproof"] or interface or transport != "nccl":
+        if slurm or pods or options or command != ["gpuproof"] or interface or transport != "nccl":
             raise InputError("--simulate starts no agents, and models NCCL. Drop the options that are for real nodes.")
         cluster = _simulated(simulate, settings.gpus)
     else:
         if not command:
             raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
-        engine, names = choose_engine(",".join(texts_of("hosts", hosts)), slurm=slurm, options=options)
+        engine, names = choose_engine(",".join(texts_of("hosts", hosts)), slurm=slurm, pods=pods, options=options)
         if not 2 <= len(names) <= MAX_NODES:
             raise InputError(f"A network test takes from 2 to {MAX_NODES:,} nodes, and this list has {len(names):,}.")
         timeout_s = timeout_s or DEFAULT_TIMEOUT_S + (ALL_PAIRS_S_PER_NODE * len(names) if all_pairs else 0)

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from gpuproof.cli import options
-from gpuproof.cli.fleet import Command, EngineOptions
+from gpuproof.cli.fleet import Command, EngineOptions, Image, Kubernetes, Namespace, PodPatch
 from gpuproof.cli.output import Output, emit, status_after, tell
 from gpuproof.cli.progress import step_progress
 from gpuproof.cli.signals import signals_as_interrupts
@@ -52,6 +52,10 @@ Timeout = Annotated[
 def network(
     ssh: Ssh = None,
     slurm: Slurm = None,
+    kubernetes: Kubernetes = None,
+    image: Image = None,
+    namespace: Namespace = None,
+    pod_patch: PodPatch = None,
     simulate: Simulate = None,
     transport: Transport = "nccl",
     interface: Interface = None,
@@ -75,8 +79,8 @@ def network(
     from gpuproof.api.network import check_network
     from gpuproof.record.store import dump_record
 
-    if sum(choice is not None for choice in (ssh, slurm, simulate)) != 1:
-        raise InputError("Name the nodes with one of --ssh HOSTLIST, --slurm HOSTLIST and --simulate CLUSTER.")
+    if sum(choice is not None for choice in (ssh, slurm, kubernetes, simulate)) != 1:
+        raise InputError("Name the nodes with one of --ssh, --slurm and --kubernetes, or a cluster with --simulate.")
     output = Output(json, markdown, html, strict, force, data_file=record, verbose=verbose, ticket=ticket)
     prints_record = str(record) == "-"
     if prints_record and json:
@@ -85,8 +89,12 @@ def network(
         try:
             with signals_as_interrupts(), step_progress() as progress:
                 assessment = check_network(
-                    slurm if ssh is None else ssh,
+                    next((nodes for nodes in (ssh, slurm, kubernetes) if nodes is not None), None),
                     slurm=slurm is not None,
+                    kubernetes=kubernetes is not None,
+                    image=image,
+                    namespace=namespace,
+                    pod_patch=pod_patch,
                     simulate=simulate,
                     transport=transport,
                     interface=interface,

@@ -54,7 +54,8 @@ class Kubectl:
             with (
                 error_file.open("wb") as errors,
                 subprocess.Popen(
-                    stoppable(command),
+                    # kubectl may be a script that starts the real one.
+                    stoppable(command, with_its_group=True),
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,

@@ -71,7 +71,7 @@ class PodConnection:
             except ApiError as error:
                 raise Obstacle("Nothing could be started in the pod.", error.words) from error
             self._stream.write(self._early_input)
-        elif obstacle := pod.state.why_it_wont_start():
+        elif obstacle := pod.state.why_it_wont_start(self._pods.timeout_s):
             if self._pods.watch_trouble and not pod.state.is_taken:
                 raise Obstacle("The pod couldn't be watched.", self._pods.watch_trouble)
             raise obstacle

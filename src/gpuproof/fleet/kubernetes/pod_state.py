@@ -12,6 +12,7 @@ from gpuproof.fleet.kubernetes.obstacle import Obstacle, condition_of, reason_in
 RETRY_PATIENCE_S = 20
 # A kubelet takes its pod in a second or two, but a node that has died still counts as ready for 50 s.
 KUBELET_PATIENCE_S = 40
+_LEAST_START_PATIENCE_S = 60
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 # Other warnings, such as DNSConfigForming, repeat while a pod starts well.
 _BLOCKING_WARNINGS = ("Failed", "NetworkNotReady")
@@ -41,7 +42,8 @@ class PodState:
         self._note_waiting(containers)
         is_ready = condition_of(status, "Ready").get("status") == "True"
         # When a kubelet falls silent, the control plane marks its pods as not ready, and changes nothing else.
-        self.is_out_of_reach = self._was_ready and not is_ready and all(each.get("ready") for each in containers)
+        looks_sound = bool(containers) and all(each.get("ready") for each in containers)
+        self.is_out_of_reach = self._was_ready and looks_sound and not is_ready
         self._was_ready |= is_ready
         self._end = self._end or _end_of(pod, containers, is_deleted=change == "DELETED")
         self.is_running = any(each["name"] == CONTAINER and "running" in each.get("state", {}) for each in containers)
@@ -62,7 +64,7 @@ class PodState:
             return Obstacle("The node stopped answering Kubernetes, and may have died.")
         return self._end
 
-    def why_it_wont_start(self) -> Obstacle | None:
+    def why_it_wont_start(self, timeout_s: float) -> Obstacle | None:
         stuck = self._stuck
         if self._end:
             return self._end
@@ -70,6 +72,10 @@ class PodState:
             return stuck[1]
         if not self.is_taken and time.monotonic() - self.made_at >= KUBELET_PATIENCE_S:
             return Obstacle(f"The node's kubelet didn't take the pod in {KUBELET_PATIENCE_S} s, and may be down.")
+        # In a test of the network, all other nodes wait for this one.
+        if time.monotonic() - self.made_at >= max(timeout_s / 2, _LEAST_START_PATIENCE_S):
+            cause = "The pod hadn't started after half of --timeout. Raise that if the image is slow to pull."
+            return Obstacle(cause, self.last_warning)
         return None
 
     def _note_waiting(self, containers: list[Json]) -> None:

@@ -37,7 +37,8 @@ class Pods:
         self.server = server
         self.watch_trouble: str | None = None
         """Why the pods' states may be out of date."""
-        self._template, self._options, self._timeout_s = template, options, timeout_s
+        self.timeout_s = timeout_s
+        self._template, self._options = template, options
         self._namespace = f"/api/v1/namespaces/{template['metadata']['namespace']}"
         self._run = secrets.token_hex(4)
         self._pods: dict[str, Pod] = {}
@@ -87,7 +88,7 @@ class Pods:
         try:
             node = read_ready_node(self.server, node_name)
             manifest = pod_for(
-                node, self._template, self._options, name=pod.name, run=self._run, timeout_s=self._timeout_s
+                node, self._template, self._options, name=pod.name, run=self._run, timeout_s=self.timeout_s
             )
             pod.may_exist = True
             self.server.request("POST", f"{self._namespace}/pods", manifest)
