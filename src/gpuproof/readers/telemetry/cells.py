@@ -53,7 +53,10 @@ def sources_of(layout: Layout) -> list[Source]:
         sources.append(Source("time", layout.time_columns[0], read, is_figure=True))
     for number, group in enumerate(layout.groups):
         sources += _sources_of_group(f"{number}:", group, layout.decimal_mark)
-    sources += [Source(f"0:{each.role}", Column(each.place), each.alarm.level) for each in layout.unread if each.alarm]
+    for unread in layout.unread:
+        if alarm := unread.alarm:
+            is_figure = not alarm.raised and layout.decimal_mark == "."
+            sources.append(Source(f"0:{unread.role}", Column(unread.place), alarm.level, is_figure))
     return sources
 
 
