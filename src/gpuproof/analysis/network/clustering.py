@@ -6,11 +6,30 @@ from gpuproof.analysis.network.trials import Integers
 from gpuproof.record.telemetry import Floats
 
 _MOST_PASSES = 10
+_EIGENVECTOR_PASSES = 60
 
 
 def cluster(affinity: Floats) -> Integers:
-    """A group's number for each item, so that the affinities within groups add up to as much as can be found."""
-    groups = np.arange(len(affinity))
+    """A group's number for each item, so that the affinities within groups add up to as much as can be found.
+
+    Growing groups from single items finds many small ones. It can get stuck where there are two large ones, so a
+    split into two sides is tried as a second start.
+    """
+    results = [_improve(affinity, start) for start in (np.arange(len(affinity)), _two_sides(affinity))]
+    return max(results, key=lambda groups: float(np.trace(affinity_between(affinity, groups))))
+
+
+def _two_sides(affinity: Floats) -> Integers:
+    """By the signs of the leading eigenvector. An item of which nothing is known stays alone."""
+    strengths = np.abs(affinity).sum(axis=1)
+    side = np.random.default_rng(0).standard_normal(len(affinity))
+    for _ in range(_EIGENVECTOR_PASSES):
+        side += affinity @ side / np.maximum(strengths, 1)
+        side /= np.abs(side).max()
+    return np.unique(np.where(strengths > 0, side > 0, 2 + np.arange(len(side))), return_inverse=True)[1]
+
+
+def _improve(affinity: Floats, groups: Integers) -> Integers:
     for _ in range(_MOST_PASSES):
         groups = _move_items(affinity, groups)
         # Whole groups may belong together though no single item gains by moving.
@@ -34,7 +53,7 @@ def affinity_between(affinity: Floats, groups: Integers) -> Floats:
 def _move_items(affinity: Floats, groups: Integers) -> Integers:
     """Move each item to the group that suits it best, or to one of its own, until none moves."""
     groups = groups.copy()
-    unused_group = len(groups)
+    unused_group = int(groups.max(initial=0)) + 1
     for _ in range(_MOST_PASSES):
         has_moved = False
         for item in np.flatnonzero(affinity.any(axis=1)):

@@ -25,9 +25,10 @@ def infer(network: Network) -> Inference:
     trials = trials_of(network)
     ports = port_states_of(trials)
     switches = switches_of(trials, ports)
-    if ports.is_suspect.any() and ports.usual_share.min() < 1:
-        # A trial under one switch is as good as a quiet one, so knowing the switches settles more ports.
-        ports = port_states_of(trials, switches.are_together(trials) & ~trials.is_under_load)
+    if ports.is_suspect.any() and not trials.is_under_load.all():
+        # A retest under one switch crosses no uplink, so knowing the switches settles more ports.
+        ports = port_states_of(trials, switches.are_surely_together(trials))
+        switches = switches_of(trials, ports)
     fabric = fabric_of(trials, ports, switches)
     is_odd = odd_trials(trials, ports, switches, fabric)
     return Inference(trials, ports, switches, fabric, is_odd, odd_paths(trials, is_odd))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuproof.analysis.network.inference import Inference
-from gpuproof.analysis.network.port_states import QUIET_LOAD
 from gpuproof.analysis.network.trials import Flags, Integers
 from gpuproof.record.telemetry import Floats
 
@@ -14,8 +13,8 @@ Couple = tuple[int, int]
 _TRIED_ON_ANY_RAIL, _TRIED_ON_THIS_RAIL, _TELLS_LITTLE, _TELLS_NOTHING = 1.0, 4.0, 100.0, 1000.0
 # With some of its nodes resting, each thin uplink gives the others a rate of its own, which tells two such apart.
 _RESTING_SHARE = 0.25
-# The share of an oversubscribed fabric's capacity that first retests fill. Chance puts more on some uplinks.
-_RETEST_LOAD = 0.65
+# The share of an oversubscribed fabric's capacity that retests fill. Chance puts more on some uplinks.
+_FIRST_RETEST_LOAD, _LATER_RETEST_LOAD = 0.65, 0.4
 
 
 class Pairing:
@@ -63,12 +62,11 @@ class Pairing:
         is_suspect = self._on(rail, self._ports.is_suspect) & waiting
         is_proven, retests = self._on(rail, self._ports.is_full_partner), self._on(rail, self._ports.retests)
         usual_share = self._ports.usual_share[rail]
-        if usual_share < 1:
-            yield from self._retests_under_one_switch(rail, is_suspect, waiting, tried)
-            is_suspect &= waiting
+        yield from self._retests_under_one_switch(rail, is_suspect & self._switches.is_placed, waiting, tried)
+        is_suspect &= waiting
 
         is_new = is_suspect & (retests == 0)
-        load = _RETEST_LOAD if is_new.any() else QUIET_LOAD
+        load = _FIRST_RETEST_LOAD if is_new.any() else _LATER_RETEST_LOAD
         most_pairs = len(waiting) if usual_share == 1 else max(1, int(load * usual_share * len(waiting) / 2))
         levels = np.nan_to_num(self._on(rail, self._ports.loaded_share))
         new = self._shuffled(is_new)[: 2 * most_pairs]
@@ -80,6 +78,9 @@ class Pairing:
 
         has_risen = self._on(rail, self._ports.has_risen)
         chosen = [*self._shuffled(is_suspect & has_risen), *self._half_of(is_suspect & ~has_risen, retests, levels)]
+        if usual_share < 1:
+            # Those that are left may be neighbours, which must not always send together.
+            chosen = list(self._shuffled(is_suspect)[: max(1, self._random.binomial(is_suspect.sum(), 0.5))])
         waiting &= is_proven
         for node in sorted(chosen, key=lambda node: retests[node])[:most_pairs]:
             # One that depends on the load may need a partner under its own switch. Any other gets a fast one.
@@ -94,11 +95,9 @@ class Pairing:
         group, is_proven = self._switches.group, self._on(rail, self._ports.is_full_partner)
         is_new = is_suspect & (self._on(rail, self._ports.retests) == 0)
         for node in self._shuffled(is_suspect, first=~is_new):
-            is_fit = is_proven | is_new if is_new[node] else is_proven
-            is_mate = waiting & is_fit & (group == group[node])
-            is_mate[node] = waiting[node]
-            # Two new suspects prove each other, which leaves the proven ports for those that need them.
-            costs = tried[node] + _TELLS_LITTLE * is_proven
+            is_mate = waiting & self._switches.is_placed & (group == group[node]) & (is_proven | is_suspect)
+            # Two new suspects prove each other, which leaves the proven ports for those that have failed a retest.
+            costs = tried[node] + _TELLS_LITTLE * (~is_new if is_new[node] else ~is_proven)
             for couple in self._pair(node, costs, is_mate):
                 waiting[list(couple)] = False
                 yield couple
@@ -108,10 +107,10 @@ class Pairing:
         candidates = np.flatnonzero(is_candidate)
         if len(candidates) < 2:
             return candidates
-        least_retested = candidates[retests[candidates] == retests[candidates].min()]
+        least_retested: Integers = candidates[retests[candidates] == retests[candidates].min()]
         if len(least_retested) <= (len(candidates) + 1) // 2:
             return least_retested
-        return least_retested[np.argsort(levels[least_retested])][::2]
+        return least_retested[np.argsort(levels[least_retested])[::2]]
 
     def _pair(self, node: int, costs: Floats, waiting: Flags) -> Iterator[Couple]:
         """The node with its best partner among those that wait, if it waits itself and there is one."""

@@ -39,7 +39,7 @@ def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:
     keys = trials.ports[:, 0] * trials.node_count + trials.nodes[:, 1]
     is_fine = np.isin(keys, keys[is_odd]) & ~is_odd & ~trials.has_failed
     last_fine_round: dict[int, int] = defaultdict(int)
-    for trial in np.flatnonzero(is_fine):
+    for trial in numbers_of(is_fine):
         last_fine_round[keys[trial]] = max(last_fine_round[keys[trial]], trials.round[trial])
     by_nodes = defaultdict(list)
     for trial in numbers_of(is_odd):

@@ -22,11 +22,12 @@ _SURVEY_ROUNDS = 3
 # Among few nodes, chance often pairs so many under their own switch that a thin uplink isn't full.
 _LOADED_ROUNDS_BY_MOST_NODES = {128: 7, 512: 5}
 _ROUNDS_FOR_THIN_UPLINKS = 5
-_ROUNDS_KEPT_FOR_UPLINKS = 3
+_ROUNDS_BEFORE_MORE_RETESTS = 3
 _EARLY_ROUNDS_FOR_SWITCHES = 9
 # Retests prove this share of an oversubscribed fabric's ports in a round. Finding the switches first may be quicker.
 _SHARE_PROVEN_BY_RETESTS = 0.1
 _TRIES_OF_A_PATH = 3
+_FEW_NODES = 24
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,11 @@ class _Planner:
         return None
 
     def _retest_ports(self) -> Plan | None:
-        has_uplinks_to_load = self._inference.switches.is_held_back.any() and "uplinks" not in self._network.rounds
-        if has_uplinks_to_load and self._rounds_left <= _ROUNDS_KEPT_FOR_UPLINKS:
-            return None
+        """Once ports behind thin uplinks are proven, the switches come first, so that retests can stay under them."""
+        rounds, inference = self._network.rounds, self._inference
+        has_thin_uplink = (inference.switches.is_held_back & self._trials.nodes_with(inference.ports.has_risen)).any()
+        if has_thin_uplink and not self._is_oversubscribed and rounds.count("uplinks") < _ROUNDS_BEFORE_MORE_RETESTS:
+            return self._uplinks_round() if "ports" in rounds else self._plan("ports", self._pairing.retests)
         return self._plan("ports", self._pairing.retests)
 
     def _load_uplinks(self) -> Plan | None:
@@ -145,7 +148,9 @@ class _Planner:
         return None
 
     def _uplinks_round(self) -> Plan:
-        some_rest = self._network.rounds.count("uplinks") % 3 != 0 and self._inference.switches.is_held_back.sum() > 3
+        held_back = self._inference.switches.is_held_back.sum()
+        # A few nodes fill their uplink only if all of them send.
+        some_rest = held_back > _FEW_NODES or (held_back > 3 and self._network.rounds.count("uplinks") % 3 != 0)
         return self._plan("uplinks", lambda rail: self._pairing.uplinks(rail, some_rest=bool(some_rest)))
 
     def _retest_paths(self) -> Plan:

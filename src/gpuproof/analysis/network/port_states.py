@@ -15,10 +15,12 @@ from gpuproof.record.telemetry import Floats
 # A rate this near to a port's best is the same rate.
 _SAME_RATE_SHARE = 0.88
 _LEAST_PARTNERS = 2
-# A port whose rate has depended on the other flows could meet the same crowd twice by chance.
-_RETESTS_AFTER_RISING = 3
-QUIET_LOAD = 0.3
-"""The share of an oversubscribed fabric's capacity up to which a retest has its uplinks to itself."""
+# On an oversubscribed fabric, a retest may share an uplink by chance. The worst case is a switch of 4 nodes with an
+# uplink of one port, where each other flow has two ends that may lie beside either end of this one.
+_NEIGHBOURS_PER_FLOW = 2 * 2 * 3
+_LEAST_CHANCE_OF_SHARING = 0.05
+# A port is blamed when it is this unlikely that chance slowed all its retests. Less is asked if its rate never moved.
+_DOUBT_AFTER_RISING, _DOUBT_IF_STEADY = 2e-4, 1e-2
 
 
 @dataclass(frozen=True)
@@ -48,36 +50,30 @@ class PortStates:
 def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) -> PortStates:
     """`are_under_one_switch` says of each trial whether it is known to cross no uplink."""
     ports, exists = trials.ports, trials.rated_share > 0
-    best_share = np.zeros(trials.port_count)
-    np.maximum.at(best_share, ports, trials.share[:, None])
+    best_share = _best_shares(trials, np.ones(len(ports), dtype=bool))
     is_proven = exists & (best_share >= SOUND_SHARE * trials.rated_share)
     is_full_partner = is_proven & (trials.rated_share == 1)
     is_hung = _hung_ports(trials) & exists
-    is_valid = ~is_hung[ports].any(axis=1)
-
+    is_valid = ~np.asarray(is_hung[ports].any(axis=1))
     is_loaded = trials.is_under_load & is_valid & ~trials.has_failed
-    loaded_share = _median_shares(trials, is_loaded)
     usual_share = _usual_shares(trials, is_loaded, is_full_partner)
+    has_risen = _best_shares(trials, is_loaded) < _SAME_RATE_SHARE * best_share
 
+    # These two have a flag for each end of each trial.
     has_full_partner = is_full_partner[ports[:, ::-1]]
     is_at_its_best = has_full_partner & (trials.share[:, None] >= _SAME_RATE_SHARE * best_share[ports])
-    has_risen = loaded_share < _SAME_RATE_SHARE * best_share
-    is_quiet = _quiet_trials(trials, usual_share)
-    if are_under_one_switch is not None:
-        is_quiet |= are_under_one_switch
-    quiet_retests = np.bincount(ports[is_at_its_best & is_quiet[:, None]], minlength=trials.port_count)
-    has_enough_retests = quiet_retests >= np.where(has_risen, _RETESTS_AFTER_RISING, 1)
     if trials.is_imported:
         # Nobody can run more, and a run's rate may vary with its route.
-        has_enough_retests, is_at_its_best = exists, has_full_partner
-    possible_partners = trials.count_on_rails(is_full_partner)
-    partners_needed = np.tile(np.clip(possible_partners, 1, _LEAST_PARTNERS), trials.node_count)
-    has_enough_partners = count_partners(trials, is_at_its_best) >= partners_needed
-    is_slow = exists & ~is_proven & ~is_hung & has_enough_partners & has_enough_retests
+        is_settled = _has_enough_partners(trials, has_full_partner, is_full_partner)
+    else:
+        is_settled = _has_enough_partners(trials, is_at_its_best, is_full_partner)
+        is_retest = is_at_its_best & ~trials.is_under_load[:, None] & _had_proven_partner(trials)
+        is_settled &= _uplinks_are_ruled_out(trials, is_retest, has_risen, usual_share, are_under_one_switch)
+    is_slow = exists & ~is_proven & ~is_hung & is_settled
 
     return PortStates(
         best_share=best_share,
-        loaded_share=loaded_share,
+        loaded_share=_median_shares(trials, is_loaded),
         usual_share=usual_share,
         retests=np.bincount(ports[~trials.is_under_load].ravel(), minlength=trials.port_count),
         is_proven=is_proven,
@@ -88,6 +84,44 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
         is_suspect=exists & ~is_proven & ~is_slow & ~is_hung,
         is_valid=is_valid,
     )
+
+
+def _best_shares(trials: Trials, counts: Flags) -> Floats:
+    best_share = np.zeros(trials.port_count)
+    np.maximum.at(best_share, trials.ports[counts], trials.share[counts, None])
+    return best_share
+
+
+def _has_enough_partners(trials: Trials, counts_for: Flags, is_full_partner: Flags) -> Flags:
+    partners_needed = np.clip(trials.count_on_rails(is_full_partner), 1, _LEAST_PARTNERS)
+    return np.asarray(count_partners(trials, counts_for) >= np.tile(partners_needed, trials.node_count))
+
+
+def _had_proven_partner(trials: Trials) -> Flags:
+    """For each end of each trial. Two suspects are tried together with all the others, which is no quiet retest."""
+    proven_in_round = np.full(trials.port_count, np.inf)
+    is_fast = trials.share >= SOUND_SHARE
+    np.minimum.at(proven_in_round, trials.ports[is_fast], trials.round[is_fast, None])
+    return np.asarray(proven_in_round[trials.ports[:, ::-1]] < trials.round[:, None])
+
+
+def _uplinks_are_ruled_out(
+    trials: Trials, is_retest: Flags, has_risen: Flags, usual_share: Floats, are_under_one_switch: Flags | None
+) -> Flags:
+    """For each port, whether the retests at its best rate show that no uplink set that rate."""
+    other_flows = np.bincount(trials.moment)[trials.moment] - 1
+    chance_of_sharing = np.clip(_NEIGHBOURS_PER_FLOW * other_flows / trials.node_count, _LEAST_CHANCE_OF_SHARING, 1)
+    ports, numbers = trials.ports[is_retest], np.nonzero(is_retest)[0]
+    doubt = np.ones(trials.port_count)
+    np.multiply.at(doubt, ports, chance_of_sharing[numbers])
+    is_unlikely_chance = doubt <= np.where(has_risen, _DOUBT_AFTER_RISING, _DOUBT_IF_STEADY)
+
+    # Where most uplinks have room, a retest halves the load on a thin one, so a port behind it would have risen.
+    is_steady = ~has_risen & (np.bincount(ports, minlength=trials.port_count) > 0)
+    is_ruled_out = np.where(np.tile(usual_share < 1, trials.node_count), is_unlikely_chance, is_steady)
+    if are_under_one_switch is not None:
+        is_ruled_out |= np.bincount(ports[are_under_one_switch[numbers]], minlength=trials.port_count) > 0
+    return is_ruled_out
 
 
 def _hung_ports(trials: Trials) -> Flags:
@@ -113,18 +147,11 @@ def _usual_shares(trials: Trials, is_loaded: Flags, is_full_partner: Flags) -> F
     usual_share = np.ones(trials.rail_count)
     for rail, shares in enumerate(_median_shares(trials, counts).reshape(-1, trials.rail_count).T):
         if len(known := shares[~np.isnan(shares)]):
-            median = float(np.quantile(known, 0.5, method="higher"))
-            usual_share[rail] = median if median < SOUND_SHARE else 1
+            median, upper_quartile = np.quantile(known, [0.5, 0.75], method="higher")
+            # One thin uplink slows its nodes and their partners, which can be over half of a small cluster.
+            usual_share[rail] = median if upper_quartile < SOUND_SHARE else 1
     return usual_share
 
 
 def _median_shares(trials: Trials, counts: Flags) -> Floats:
     return medians_by(trials.ports[counts].ravel(), trials.share[counts].repeat(2), trials.port_count)
-
-
-def _quiet_trials(trials: Trials, usual_share: Floats) -> Flags:
-    """Retests. Where the fabric is oversubscribed, only those of a round with few flows."""
-    pairs_at_once = np.bincount(trials.moment)[trials.moment]
-    usual = usual_share[trials.rail]
-    most_pairs = np.where(usual < 1, np.maximum(1, QUIET_LOAD * usual * trials.node_count / 2), np.inf)
-    return np.asarray(~trials.is_under_load & (pairs_at_once <= most_pairs))

@@ -14,9 +14,9 @@ def ring_of_sound_nodes(network: Network, inference: Inference) -> tuple[list[st
     is_sound_port = inference.ports.is_full_partner.copy()
     for ports in corrupting_ports(trials):
         is_sound_port[list(ports)] = False
-    is_sound_port = trials.by_node_and_rail(is_sound_port)
-    rails = np.flatnonzero(2 * is_sound_port.sum(axis=0) > is_sound_port.any(axis=1).sum())
-    is_sound = is_sound_port[:, rails].all(axis=1) & [node.problem is None for node in network.nodes]
+    rails = np.flatnonzero(2 * trials.count_on_rails(is_sound_port) > trials.nodes_with(is_sound_port).sum())
+    is_sound = np.array([node.problem is None for node in network.nodes])
+    is_sound &= trials.by_node_and_rail(is_sound_port)[:, rails].all(axis=1)
     for thin in inference.fabric.thin:
         is_sound[thin.uplink.nodes] = False
     for path in inference.odd_paths:

@@ -150,7 +150,7 @@ def _pair_up(
 ) -> dict[tuple[int, ...], list[NetworkFlow]]:
     """The two directions of each trial. A flow within one machine touches no cable, and is left out."""
     twins = twins_of(network)
-    flows_by_trial = defaultdict(list)
+    flows_by_trial: dict[tuple[int, ...], list[NetworkFlow]] = defaultdict(list)
     for number, flow in enumerate(network.flows):
         src, dst = flow.src_node or "", flow.dst_node or ""
         rail = rails.get((src, flow.src_port) if network.transport else flow.test or "")

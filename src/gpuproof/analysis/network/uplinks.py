@@ -12,8 +12,8 @@ from gpuproof.analysis.network.trials import Flags, Integers, Trials, numbers_of
 from gpuproof.record.telemetry import Floats
 
 Shape = Literal["even", "thin-uplinks", "two-sides", "oversubscribed"]
-# Noise makes a few trials slow anywhere.
-_MOST_STRAY_SHARE = 0.1
+# Of the slow trials, since noise makes a few slow anywhere.
+_LEAST_EXPLAINED_SHARE = 0.7
 # If the others are no more than this, they could be one switch too, whose own uplink is the thin one.
 _LEAST_TIMES_AS_MANY_OTHERS = 1.5
 # An uplink isn't full in every round, since some of its nodes are paired with each other.
@@ -52,24 +52,45 @@ class Fabric:
     """No two of them could be parts of one switch."""
 
 
+_EVEN = Fabric("even", [], [], 1.0, True)
+
+
 def fabric_of(trials: Trials, states: PortStates, switches: Switches) -> Fabric:
     is_loaded = switches.is_telling & trials.is_under_load
     is_seen = np.bincount(trials.nodes[is_loaded].ravel(), minlength=trials.node_count) > 0
     groups = [np.flatnonzero(is_seen & (switches.group == number)) for number in np.unique(switches.group[is_seen])]
-    held_back = [nodes for nodes in groups if len(nodes) > 1 and switches.is_held_back[nodes].mean() >= 0.5]
+    if not switches.is_congested[is_loaded].any():
+        return _EVEN
+    # A port that isn't settled yet may be slow by its own fault.
+    is_evidence = is_loaded & switches.is_congested & states.is_proven[trials.ports].all(axis=1)
+    congested_ends = trials.nodes[is_evidence if is_evidence.any() else is_loaded & switches.is_congested]
+
+    held_back = _held_back_groups(switches, groups, np.bincount(congested_ends.ravel(), minlength=trials.node_count))
     is_free = is_seen.copy()
     for nodes in held_back:
         is_free[nodes] = False
-
-    among_free = is_loaded & is_free[trials.nodes].all(axis=1) & ~switches.is_held_back[trials.nodes].any(axis=1)
-    are_free_alike = switches.is_congested[among_free].sum() <= max(1, _MOST_STRAY_SHARE * among_free.sum())
-    if are_free_alike and not held_back:
-        return Fabric("even", [], [], 1.0, True)
-    if are_free_alike and is_free.sum() >= _LEAST_TIMES_AS_MANY_OTHERS * max(map(len, held_back)):
-        return _with_thin_uplinks(trials, switches, held_back, np.flatnonzero(is_free))
+    if held_back and is_free.sum() >= _LEAST_TIMES_AS_MANY_OTHERS * max(map(len, held_back)):
+        explained_share = 1 - is_free[congested_ends].all(axis=1).mean()
+        if explained_share >= _LEAST_EXPLAINED_SHARE and 2 * is_free.sum() >= is_seen.sum():
+            return _with_thin_uplinks(trials, switches, held_back, np.flatnonzero(is_free))
     if not _are_split(groups, is_crowded=bool(states.usual_share.min() < 1)):
-        return Fabric("even", [], [], 1.0, True)
-    return _with_every_uplink_full(trials, switches, groups)
+        return _EVEN
+    return _with_every_uplink_full(trials, states, switches, groups)
+
+
+def _held_back_groups(switches: Switches, groups: list[Integers], congested_counts: Integers) -> list[Integers]:
+    """Most of their nodes are often slow or, where an uplink is seldom full, each has been slow several times."""
+    largest = max(groups, key=len)
+    is_largest_most = 2 * len(largest) > sum(map(len, groups))
+    held_back = []
+    for nodes in groups:
+        if len(nodes) < 2:
+            continue
+        is_apart = is_largest_most and nodes is not largest
+        is_apart = is_apart and switches.are_apart[switches.group[nodes[0]], switches.group[largest[0]]]
+        if switches.is_held_back[nodes].mean() >= 0.5 or (is_apart and congested_counts[nodes].min() > 2):
+            held_back.append(nodes)
+    return held_back
 
 
 def _are_split(groups: list[Integers], *, is_crowded: bool) -> bool:
@@ -87,15 +108,16 @@ def _with_thin_uplinks(trials: Trials, switches: Switches, held_back: list[Integ
     return Fabric("thin-uplinks", [*uplinks, Uplink(free, np.full(trials.rail_count, np.nan))], thin, 1.0, True)
 
 
-def _with_every_uplink_full(trials: Trials, switches: Switches, groups: list[Integers]) -> Fabric:
+def _with_every_uplink_full(trials: Trials, states: PortStates, switches: Switches, groups: list[Integers]) -> Fabric:
     uplinks = _measure(trials, switches, groups)
     sizes = [len(nodes) for nodes in groups]
     usual_shares = np.median(np.repeat([uplink.shares for uplink in uplinks], sizes, axis=0), axis=0)
     usual_share = float(np.median(usual_shares))
-    numbers = [switches.group[nodes[0]] for nodes in groups if len(nodes) > 1]
-    are_apart = switches.are_apart[np.ix_(numbers, numbers)] | np.eye(len(numbers), dtype=bool)
-    are_whole = bool(are_apart.all()) and sizes.count(1) <= _MOST_STRAY_SHARE * sum(sizes)
-    if are_whole and len(numbers) == 2:
+    # A node whose ports are all slow can't show where it belongs.
+    can_be_placed = trials.nodes_with((trials.rated_share == 1) & ~states.is_slow & ~states.is_hung)
+    numbers = [switches.group[nodes[0]] for nodes in groups if can_be_placed[nodes].any()]
+    are_whole = bool((switches.are_apart[np.ix_(numbers, numbers)] | np.eye(len(numbers), dtype=bool)).all())
+    if are_whole and sum(size > 1 for size in sizes) == 2:
         return Fabric("two-sides", uplinks, [], usual_share, True)
 
     usual_capacities = usual_shares * np.median(np.repeat(sizes, sizes))
