@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Assessment(Judgement):
-    """The verdict on one node, with its findings and the record behind them."""
+    """The verdict on a node or on the network between nodes, with its findings and the record behind them."""
 
     def to_json(self) -> str:
         from gpuproof.report.json import render_json
@@ -39,9 +39,13 @@ class Assessment(Judgement):
 
     def to_ticket(self) -> str:
         """A short, plain text for the provider."""
+        from gpuproof.report.network.cluster_ticket import render_cluster_ticket
+        from gpuproof.report.network.cluster_wording import judged_network
         from gpuproof.report.outline import outline_of
         from gpuproof.report.ticket import render_ticket
 
+        if network := judged_network(self):
+            return render_cluster_ticket(outline_of(self), self, network)
         return render_ticket(outline_of(self), self.record)
 
     def to_html(self) -> str:
@@ -75,8 +79,10 @@ class Assessment(Judgement):
         return render_fragment(self)
 
     def __repr__(self) -> str:
-        node = count_of(len(self.record.gpus), "simulated GPU" if self.simulated else "GPU")
-        return f"<Assessment {self.verdict}: {node}, {count_of(len(self.findings), 'finding')}>"
+        network = self.record.network
+        count, noun = (len(network.nodes), "node") if network and network.nodes else (len(self.record.gpus), "GPU")
+        tested = count_of(count, f"simulated {noun}" if self.simulated else noun)
+        return f"<Assessment {self.verdict}: {tested}, {count_of(len(self.findings), 'finding')}>"
 
 
 def assess(record: Record, *, redact: bool = False) -> Assessment:

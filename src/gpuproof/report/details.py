@@ -1,4 +1,4 @@
-"""Every table of a report on one node, which --verbose adds."""
+"""Every table of a report, which --verbose adds."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from gpuproof.analysis.sharing import describe_validation
 from gpuproof.record.record import Record
 from gpuproof.report import facts, gpu_tables, link_tables
 from gpuproof.report.host_table import host_table
+from gpuproof.report.network.cluster_wording import judged_network
 from gpuproof.report.placement import placement_gain_figure, placement_gpus, placement_rate, placement_title
 from gpuproof.report.port_table import ports_table
 from gpuproof.report.tables import Table
@@ -31,6 +32,7 @@ class CopyMatrix:
 def all_details(judgement: Judgement) -> list[Table | CopyMatrix]:
     record, links = judgement.record, judgement.links
     tables = [
+        *_cluster_tables(judgement),
         link_tables.paths_table(judgement),
         link_tables.together_table(judgement),
         link_tables.sizes_table(judgement),
@@ -48,6 +50,16 @@ def all_details(judgement: Judgement) -> list[Table | CopyMatrix]:
     ]
     has_paths = len(record.gpus) > 1 and (links.rates.best or links.broken)
     return [*([CopyMatrix(record, links)] if has_paths else []), *(table for table in tables if table and table.rows)]
+
+
+def _cluster_tables(judgement: Judgement) -> list[Table]:
+    if (network := judged_network(judgement)) is None:
+        return []
+    # Imported here, since few records need them and start-up counts.
+    from gpuproof.analysis.network.trials import trials_of
+    from gpuproof.report.network.cluster_tables import cluster_tables
+
+    return cluster_tables(judgement, network, trials_of(network))
 
 
 def _placements_table(judgement: Judgement) -> Table:

@@ -8,6 +8,8 @@ from gpuproof.record.finding import Finding
 from gpuproof.record.record import Record
 from gpuproof.record.run import GPU_STEP_NAMES
 from gpuproof.report.job_summary import describe_job
+from gpuproof.report.network.cluster_wording import judged_network
+from gpuproof.report.network.problems import name_nodes_that_passed, name_parts_at_fault, on_nodes
 from gpuproof.report.story import alarms_beside_story, describe_crash
 from gpuproof.text import count_of, join_with_and, name_gpus
 
@@ -16,7 +18,7 @@ _MOST_PROBLEMS_OF_A_PART = 2
 
 
 def headline_of(judgement: Judgement) -> str:
-    record, job, crash = judgement.record, describe_job(judgement), describe_crash(judgement)
+    job, crash = describe_job(judgement), describe_crash(judgement)
     alarms = alarms_beside_story(judgement)
     failures = [finding for finding in alarms if finding.severity == "fail"]
     warnings = [finding for finding in alarms if finding.severity == "warn"]
@@ -24,15 +26,18 @@ def headline_of(judgement: Judgement) -> str:
     if leads_with_a_gap(judgement):
         sentences.append(judgement.omitted[0].text)
     if failures:
-        sentences += _name_problems(record, failures, "is faulty", "are faulty")
+        sentences += _name_problems(judgement, failures, "is faulty", "are faulty", "Faults")
     if warnings and failures:
         sentences.append(f"{count_of(len(warnings), 'warning')} too.")
     elif warnings:
-        sentences += _name_problems(record, warnings, "needs attention", "need attention")
+        sentences += _name_problems(judgement, warnings, "needs attention", "need attention", "Warnings")
     if crash:
         return " ".join(sentences)
     if judgement.verdict == "pass":
-        sentences.append(_name_what_passed(judgement, has_job=bool(job)))
+        network, record = judged_network(judgement), judgement.record
+        sentences += [name_nodes_that_passed(network)] if network else []
+        if not network or record.steps or record.is_health_check:
+            sentences.append(_name_what_passed(judgement, has_job=bool(job)))
     return " ".join([*sentences, job]).strip()
 
 
@@ -41,11 +46,17 @@ def leads_with_a_gap(judgement: Judgement) -> bool:
     return judgement.verdict == "incomplete" and not judgement.story.summary
 
 
-def _name_problems(record: Record, findings: Sequence[Finding], singular: str, plural: str) -> list[str]:
-    """A finding that blames no GPU, or that says what the GPUs are, speaks for itself."""
+def _name_problems(
+    judgement: Judgement, findings: Sequence[Finding], singular: str, plural: str, noun: str
+) -> list[str]:
+    """A finding that blames no GPU or node, or that says what the GPUs are, speaks for itself."""
+    record, network = judgement.record, judged_network(judgement)
     on_gpus = [finding for finding in findings if finding.gpus and finding.id != WRONG_HARDWARE.id]
     others = [finding for finding in findings if finding not in on_gpus]
     sentences = [_name_gpus_at_fault(record, on_gpus, singular, plural)] if on_gpus else []
+    if network and (in_cluster := on_nodes(others, network)):
+        sentences.append(name_parts_at_fault(in_cluster, network, noun))
+        others = [finding for finding in others if finding not in in_cluster]
     if others:
         sentences.append(others[0].summary)
     if others[1:]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gpuproof.record.finding import Finding
 from gpuproof.report import details, outline, tables, wording
 from gpuproof.report.matrix import pair_matrix, path_faults
+from gpuproof.report.network.retest import Retest
 from gpuproof.text import name_gpus, printable
 
 # An underscore inside a word is not markup, and the others start a block only at the start of a line.
@@ -41,7 +42,7 @@ def markdown_finding(finding: Finding) -> str:
 
 def render_markdown(report: outline.Outline) -> str:
     blocks = [f"## gpuproof {escape(': '.join(filter(None, [report.verdict.upper(), report.node])))}"]
-    blocks += [f"> **{wording.SIMULATED}**"] if report.simulated else []
+    blocks += [f"> **{report.notice}**"] if report.notice else []
     blocks.append(escape(report.headline))
     for section in report.sections:
         if body := _render_body(section.body, report.simulated):
@@ -67,6 +68,10 @@ def _render_body(body: outline.Body, simulated: bool) -> str:
             return markdown_table(body.header, body.rows) + (f"\n\n{escape(body.note)}" if body.note else "")
         case details.CopyMatrix():
             return _matrix(body)
+        case Retest():
+            # An indented block needs no escapes, so it can be pasted from the text as well.
+            command = [f"    {body.command}"] if body.command else []
+            return "\n\n".join(["Retest:", f"    {body.hosts}", escape(body.advice), *command])
 
 
 def _card(card: outline.Card, simulated: bool) -> str:

@@ -1,4 +1,4 @@
-"""What a report on one node says, and in which order. The terminal, Markdown, the page and the ticket only draw it."""
+"""What a report on a node or a network says, and in which order. Each form of the report only draws it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,9 @@ from gpuproof.analysis.subjects import Subject
 from gpuproof.record.finding import Finding
 from gpuproof.report import details, gpu_tables, wording
 from gpuproof.report.headline import headline_of, leads_with_a_gap
+from gpuproof.report.network.cluster_wording import SIMULATED_CLUSTER, describe_cluster, describe_groups, judged_network
+from gpuproof.report.network.problems import problems_table, with_short_remarks
+from gpuproof.report.network.retest import Retest, retest_of
 from gpuproof.report.story import speak_against_node, timeline_table
 from gpuproof.report.tables import Table
 from gpuproof.text import index_ranges, join_with_and
@@ -36,6 +39,8 @@ _JOB_CAUSES = (kinds.IDLE_GPU.id, kinds.SPIN_WAIT.id, kinds.STRAGGLER.id)
 # Each is about three lines of a terminal.
 _EVIDENCE_CHARACTERS = _NOT_CHECKED_CHARACTERS = 210
 _MOST_GAPS = 4
+# A cluster's findings that would fill more than about 20 lines become a table, with a line for each kind.
+_CLUSTER_FINDINGS_CHARACTERS = 950
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Sentences:
     sentences: list[str]
 
 
-Body = Card | Findings | Sentences | Table | details.CopyMatrix
+Body = Card | Findings | Sentences | Table | details.CopyMatrix | Retest
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,16 @@ class Outline:
     verdict: Verdict
     headline: str
     node: str
-    simulated: bool
+    """What was tested: the node, or the cluster."""
+    notice: str
+    """Empty unless it is simulated."""
     sections: list[Section]
     hint: str
     """How to see more."""
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.notice)
 
     def body_of(self, key: str) -> Body | None:
         return next((section.body for section in self.sections if section.key == key), None)
@@ -86,18 +97,23 @@ def outline_of(judgement: Judgement, *, verbose: bool = False) -> Outline:
     if verbose:
         sections += [Section("details", body.title, body) for body in details.all_details(judgement)]
     sections += _limits(judgement, verbose)
+    network = judged_network(judgement)
+    if network and (retest := retest_of(judgement, network, verbose=verbose)):
+        sections.append(Section("retest", "", retest))
     hint = "" if verbose else "More: --verbose shows every table."
     if hint and speak_against_node(judgement.findings):
-        hint += " On a rented node, send the provider --ticket."
-    node = wording.describe_node(judgement.record)
-    return Outline(judgement.verdict, headline_of(judgement), node, judgement.simulated, sections, hint)
+        hint += f" On {'rented nodes' if network else 'a rented node'}, send the provider --ticket."
+    node = describe_cluster(network) if network else wording.describe_node(judgement.record)
+    notice = (SIMULATED_CLUSTER if network else wording.SIMULATED) if judgement.simulated else ""
+    return Outline(judgement.verdict, headline_of(judgement), node, notice, sections, hint)
 
 
 def _answer(judgement: Judgement, verbose: bool) -> Iterator[Section]:
     if timeline := timeline_table(judgement, verbose=verbose):
         yield Section("story", timeline.title, timeline)
-    if judgement.examined:
-        yield Section("card", "", Card(judgement.examined, "") if verbose else _short_card(judgement.examined))
+    is_cluster = judged_network(judgement) is not None
+    if rows := with_short_remarks(judgement.examined, judgement.findings) if is_cluster else judgement.examined:
+        yield Section("card", "", Card(rows, "") if verbose else _short_card(rows))
     alarms = [finding for finding in judgement.findings if finding.severity != "info"]
     notes = [finding for finding in judgement.findings if finding.severity == "info"]
     is_job = gpu_tables.has_job_log(judgement.record)
@@ -108,10 +124,10 @@ def _answer(judgement: Judgement, verbose: bool) -> Iterator[Section]:
     notes = [finding for finding in notes if finding not in job_causes]
     for key, title, findings in (("findings", "Problems", alarms), ("job", "Where the time went", job_causes)):
         if findings:
-            yield Section(key, title, Findings(findings if verbose else list(map(_shortened, findings))))
+            yield Section(key, title, Findings(findings) if verbose else _short_findings(findings, is_cluster))
     if verbose and notes:
         yield Section("notes", "Good to know", Findings(notes))
-    elif lines := _one_line_each(notes, is_job):
+    elif lines := [*_one_line_each(notes, is_job), *_groups_of_nodes(judgement)]:
         yield Section("notes", "Good to know", Sentences(lines))
 
 
@@ -123,6 +139,21 @@ def _short_card(lines: Sequence[CardLine]) -> Card:
     folded = {subject.name.lower(): name for subject, name in _FOLDED.items() if subject.name.lower() in present}
     also_fine = f"Also fine: {join_with_and(list(folded.values()))}." if folded else ""
     return Card([line for line in lines if line.key not in folded], also_fine)
+
+
+def _short_findings(findings: Sequence[Finding], is_cluster: bool) -> Findings | Table:
+    short = list(map(_shortened, findings))
+    characters = sum(len(finding.summary + finding.evidence + finding.next_step) for finding in short)
+    if is_cluster and characters > _CLUSTER_FINDINGS_CHARACTERS:
+        return problems_table(findings, is_whole=False)
+    return Findings(short)
+
+
+def _groups_of_nodes(judgement: Judgement) -> list[str]:
+    """A slow uplink's finding already names the nodes that it sets apart."""
+    groups = judgement.network.groups if judgement.network else []
+    is_told = any(finding.id == kinds.SLOW_UPLINK.id for finding in judgement.findings)
+    return [describe_groups(groups)] if groups and not is_told else []
 
 
 def _shortened(finding: Finding) -> Finding:

@@ -17,7 +17,7 @@ from gpuproof.report.story import speak_against_node
 from gpuproof.text import count_of, index_ranges, join_with_and, name_gpus, printable
 from gpuproof.version import __version__
 
-_WIDTH = 80
+TICKET_WIDTH = 80
 # A control code, which no printable text holds.
 _JOINER = "\0"
 _EVIDENCE_CHARACTERS = 130
@@ -28,7 +28,7 @@ def render_ticket(report: outline.Outline, record: Record) -> str:
     body = report.body_of("findings")
     findings = body.findings if isinstance(body, outline.Findings) else []
     alarms = [finding for finding in findings if finding.severity != "info"]
-    lines = [wording.SIMULATED] if report.simulated else []
+    lines = [report.notice] if report.notice else []
     lines += ticket_field("Subject", f"{report.verdict.upper()}: {report.headline}")
     lines += ticket_field("Host", _name_hosts(report, record))
     lines += ticket_field("Time", time_and_tool([record]))
@@ -60,7 +60,12 @@ def _wrapped(start: str, text: str) -> list[str]:
     words = re.sub(wording.QUOTED_COMMAND, lambda command: command[0].replace(" ", _JOINER), printable(text))
     hanging = " " * len(start)
     lines = textwrap.wrap(
-        words, _WIDTH, initial_indent=start, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+        words,
+        TICKET_WIDTH,
+        initial_indent=start,
+        subsequent_indent=hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
     return [line.replace(_JOINER, " ") for line in lines]
 
@@ -68,11 +73,15 @@ def _wrapped(start: str, text: str) -> list[str]:
 def time_and_tool(records: Sequence[Record]) -> str:
     times = sorted({start_time(record) for record in records} - {""}) or ["not in the input"]
     time = " to ".join(dict.fromkeys([times[0], times[-1]]))
-    if all(record.steps or record.is_health_check for record in records):
+    if all(map(_is_own_test, records)):
         versions = sorted({record.gpuproof_version or __version__ for record in records})
         return f"{time}, measured by gpuproof {join_with_and(versions)}"
     formats = list(dict.fromkeys(source.format for record in records for source in record.sources))
     return f"{time}; read by gpuproof {__version__}" + (f" from {join_with_and(formats)}" if formats else "")
+
+
+def _is_own_test(record: Record) -> bool:
+    return bool(record.steps or record.is_health_check or (record.network and record.network.transport))
 
 
 def start_time(record: Record) -> str:
@@ -115,11 +124,14 @@ def how_to_repeat(records: Sequence[Record], alarms: Sequence[Finding]) -> str:
     # A node that never answered doesn't show how it was to be checked.
     answered = [record for record in records if record.gpus] or records
     commands = dict.fromkeys(f"`{_check_command(record)}`" for record in answered)
-    text = f"Run {' or '.join(commands)} on {where}."
+    return f"Run {' or '.join(commands)} on {where}.{other_tools(alarms)}"
+
+
+def other_tools(alarms: Sequence[Finding]) -> str:
+    """A sentence to append, on the tools that a provider knows and that show the same."""
     kinds = [KINDS[finding.id] for finding in alarms if finding.id in KINDS]
-    if tools := dict.fromkeys(f"`{kind.tool}`" for kind in kinds if kind.tool):
-        text += f" See also {join_with_and(list(tools))}."
-    return text
+    tools = dict.fromkeys(f"`{kind.tool}`" for kind in kinds if kind.tool)
+    return f" See also {join_with_and(list(tools))}." if tools else ""
 
 
 def _check_command(record: Record) -> str:

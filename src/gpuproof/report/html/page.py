@@ -1,9 +1,10 @@
-"""The page on one node: its outline, with pictures in place of most tables."""
+"""The page on a node or a network: its outline, with pictures in place of most tables."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 from gpuproof.analysis.assessment import Judgement
+from gpuproof.analysis.network.trials import trials_of
 from gpuproof.analysis.placement.place import common_placements
 from gpuproof.analysis.sharing import describe_validation, shared_links
 from gpuproof.record.finding import Finding
@@ -17,6 +18,9 @@ from gpuproof.report.html.plots import Plot, collectives_plot, size_plot
 from gpuproof.report.html.render import render
 from gpuproof.report.html.timeline import Timeline, Zoom, compute_plot, timeline
 from gpuproof.report.matrix import pair_matrix, path_faults
+from gpuproof.report.network.cluster_wording import judged_network
+from gpuproof.report.network.node_matrix import node_matrix
+from gpuproof.report.network.problems import on_nodes
 from gpuproof.report.outline import Section, outline_of
 from gpuproof.report.tables import Table
 
@@ -25,6 +29,7 @@ _Contents = dict[str, dict[str, object]]
 
 # In the order of the page. Each has a macro of its name in sections.html.
 _PICTURE_TITLES = {
+    "network": "Rates between nodes",
     "pairs": "GPU-GPU copies",
     "host": "CPU-GPU copies",
     "under_load": "Copies under load",
@@ -53,16 +58,25 @@ def render_page(judgement: Judgement) -> str:
         "collectives": collectives_plot(judgement.record),
         "telemetry": sensors.plot if sensors else None,
     }
-    return _render("page.html", judgement, {name: plot for name, plot in plots.items() if plot}, sensors)
+    network = judged_network(judgement)
+    matrix = network and node_matrix(judgement, network, trials_of(network))
+    return _render("page.html", judgement, {name: plot for name, plot in plots.items() if plot}, sensors, matrix)
 
 
 def render_fragment(judgement: Judgement) -> str:
     """The report without its plots, and so without a script, for a notebook."""
-    return _render("fragment.html", judgement, {}, None)
+    return _render("fragment.html", judgement, {}, None, None)
 
 
-def _render(template: str, judgement: Judgement, plots: Mapping[str, Plot], sensors: Timeline | None) -> str:
-    contents = _link_contents(judgement) | _gpu_contents(judgement, plots)
+def _render(
+    template: str,
+    judgement: Judgement,
+    plots: Mapping[str, Plot],
+    sensors: Timeline | None,
+    matrix: Mapping[str, object] | None,
+) -> str:
+    contents = _link_contents(judgement) | _gpu_contents(judgement, plots) | {"network": {"matrix": matrix}}
+    network = judged_network(judgement)
     pictures = {name: title for name, title in _PICTURE_TITLES.items() if any(contents[name].values())}
     outline = outline_of(judgement, verbose=True)
     before, after = _around_pictures(outline.sections, set(_titles_shown(judgement, contents)))
@@ -70,6 +84,8 @@ def _render(template: str, judgement: Judgement, plots: Mapping[str, Plot], sens
     def pictures_of(finding: Finding) -> list[str]:
         """A finding that no picture shows leads to the list of GPUs, which tells the provider which card it is."""
         shown = [name for name in sections_showing(finding, judgement) if name in pictures]
+        if network and matrix and on_nodes([finding], network):
+            return shown or ["network"]
         return shown or (["gpus"] if "gpus" in pictures else [])
 
     def zooms_of(finding: Finding) -> list[Zoom]:
@@ -82,6 +98,7 @@ def _render(template: str, judgement: Judgement, plots: Mapping[str, Plot], sens
         before_pictures=before,
         after_pictures=after,
         record=judgement.record,
+        is_cluster=network is not None,
         pictures=pictures,
         contents=contents,
         plots=plots,

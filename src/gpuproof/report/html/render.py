@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup, escape
 
 from gpuproof import text
@@ -16,7 +17,7 @@ from gpuproof.version import __version__
 
 # What a phone shows across, in a table's small type.
 _PHONE_CHARACTERS = 52
-_FIGURE = re.compile(r"\d[\d.,→ -]*[A-Za-z%]*|0x\w+|yes|no")
+_FIGURE = re.compile(r"!?(?:\d[\d.,→ -]*[A-Za-z%]*|0x\w+|yes|no|down|hung|failed)")
 
 
 def render(template: str, /, **values: object) -> str:
@@ -39,6 +40,7 @@ def _environment() -> Environment:
         "name_gpus": text.name_gpus,
         "gb_s": format_gb_s,
         "prose": _prose,
+        "compact_json": lambda value: htmlsafe_json_dumps(value, separators=(",", ":")),
         "file_name": lambda path: Path(path).name,
         "numeric_columns": _numeric_columns,
         "marked_rows": _marked_rows,

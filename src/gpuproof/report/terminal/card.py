@@ -1,12 +1,14 @@
 """The outline of a report, drawn for a terminal or a pipe."""
 
 from collections import Counter
+from dataclasses import dataclass
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 from gpuproof.report import details, outline, tables
+from gpuproof.report.network.retest import Retest, broken_at_commas
 from gpuproof.report.terminal.matrix import MOST_GPUS_SHOWN, PairMatrix
 from gpuproof.report.terminal.parts import (
     COLOURS,
@@ -18,14 +20,14 @@ from gpuproof.report.terminal.parts import (
     render_table,
     section,
 )
-from gpuproof.report.wording import CARD_MARKS, SIMULATED
+from gpuproof.report.wording import CARD_MARKS
 
 # Longer cells wrap, so that one of them doesn't squeeze every remark.
 _WIDEST_CELL = 22
 
 
 def render_card(report: outline.Outline) -> RenderableType:
-    parts: list[RenderableType] = [Text(SIMULATED, style="bold magenta")] if report.simulated else []
+    parts: list[RenderableType] = [Text(report.notice, style="bold magenta")] if report.notice else []
     parts += [plain(report.node)] if report.node else []
     for each in report.sections:
         parts += section(each.title, _render_body(each.body, report.simulated))
@@ -46,6 +48,19 @@ def _render_body(body: outline.Body, simulated: bool) -> RenderableType | None:
         case details.CopyMatrix():
             matrix = PairMatrix(body.record, body.links)
             return matrix if len(matrix.gpus) <= MOST_GPUS_SHOWN else None
+        case Retest():
+            command = [_HostListLine(body.command)] if body.command else []
+            return Group(_HostListLine(f"Retest: {body.hosts}"), plain(body.advice, "dim"), *command)
+
+
+@dataclass(frozen=True)
+class _HostListLine:
+    """A line that ends in a host list, which plain wrapping would break in the middle of a number."""
+
+    text: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from map(plain, broken_at_commas(self.text, options.max_width))
 
 
 def _render_rows(card: outline.Card, simulated: bool) -> RenderableType:
