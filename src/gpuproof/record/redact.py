@@ -3,33 +3,46 @@
 import os
 import platform
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from hashlib import sha256
+from itertools import count
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar, get_args
 
+from gpuproof.hostlist import machine_name
 from gpuproof.record.base import Model
 from gpuproof.record.record import Record
 
 _PREFIX = "redacted-"
 _PLACEHOLDER = (
-    rf"{_PREFIX}(?:(?:host|gpu|serial)-[0-9a-f]{{12}}|host-\d+|file-\d+(?:\.[a-z]+)?"
+    rf"{_PREFIX}(?:(?:host|gpu|serial)-[0-9a-f]{{12}}|(?:host|node|port)-\d+|file-\d+(?:\.[a-z]+)?"
     r"|user|command|path|login|address|quote|name)"
 )
 _COMMAND, _PATH = f"{_PREFIX}command", f"{_PREFIX}path"
 # Rules read these fields, and a host called `A100` must not change what they say.
 _VOCABULARY_FIELDS = frozenset(
-    {"id", "model", "operation", "data_type", "step", "format", "kind", "port", "bus_id", "cpu_affinity"}
+    {
+        *("id", "model", "operation", "data_type", "step", "format", "kind", "port", "bus_id", "cpu_affinity"),
+        *("gpu_model", "nccl_network", "link_layer", "state", "program"),
+    }
 )
-_NAME_FIELDS = frozenset({"name", "host", "uuid", "serial", "file", "command", "folder"})
-_MESSAGE_FIELDS = frozenset({"text", "reason", "detail", "message", "evidence"})
+_NODE_FIELDS = frozenset({"src_node", "dst_node", "all_reduce_nodes"})
+_PORT_FIELDS = frozenset({"name", "device", "port", "src_port", "dst_port"})
+_NAME_FIELDS = _NODE_FIELDS | _PORT_FIELDS | {"host", "identity", "uuid", "serial", "file", "command", "folder"}
+# A transport's words on a failure may name any machine of the site, and not only those of the test.
+_FAILURE_FIELDS = frozenset({"problem", "detail", "failure"})
+_MESSAGE_FIELDS = frozenset({"text", "reason", "message", "evidence"})
 _SHORT_NAME_CHARACTERS = 5
 _FILE_SUFFIXES = ("csv", "gz", "html", "json", "log", "out", "toml", "txt", "xml")
 
 _UUID = re.compile(
     r"(?i)(?<!redacted-)\b(?:(?:GPU|MIG)-[0-9a-f]{6}[0-9a-f-]*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
+_WORD = re.compile(r"[^\W_]+")
+# udev may name an interface or an RDMA device after its MAC address or its GUID.
+_PORT_NAMED_BY_ADDRESS = re.compile(r"(?:en|wl|ib|roce)x[0-9a-f]{12}")
 _HOME_OWNER = re.compile(r"[/\\](?:home|Users)[/\\]([\w.-]+)")
 _ABSOLUTE_PATH = r"""(?x)
     (?<![\w/.])
@@ -43,10 +56,16 @@ _RELATIVE_PATH = rf"(?<![\w./\\-])(?!{_PREFIX}file-|gpuproof-\w+-\d)[\w./\\-]+\.
 
 _GROUP = "[0-9a-f]{1,4}"
 _IPV6 = rf"{_GROUP}(?::{_GROUP}){{7}}|{_GROUP}(?::{_GROUP}){{0,5}}::{_GROUP}(?::{_GROUP}){{0,5}}"
+_BEFORE_A_HOST = "host|hostname|node|peer|server|to|from|via|on|with"
+_NUMBERED_NAME = rf"(?!{_PREFIX}|mlx\d)[a-z][\w-]*\d[\w-]*(?:\.[\w-]+)*"
 # A program's error may name any host, user or data set, so only these words of it are kept.
 _HARMLESS_WORDS = re.compile(
     r"\b\w*(?:Error|Exception)\b|\b(?:CUDA|HIP) (?:out of memory|error: [a-z -]+(?=$|[.\n]))"
     r"|\bSIG[A-Z]{3,4}\b|\b(?:exit code|signal) \d+|\bwith (?:error|status)[ =](?:\w+\(\d+\)|\d+)"
+)
+# The rules tell a failure of the network from others by these words, which may stand inside a quotation.
+_WORDS_OF_A_NETWORK_FAILURE = re.compile(
+    r"(?i)network error|remote process|completion with error|failed status|did not get"
 )
 
 _Patterns = Sequence[tuple[re.Pattern[str], str]]
@@ -65,6 +84,10 @@ _IN_MESSAGES: _Patterns = (
     (re.compile(r"(Can't (?:read|write|run) ).+?(?=: )"), rf"\1{_PATH}"),
     # Elsewhere four numbers are a library's version.
     (re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)"), f"{_PREFIX}address"),
+    # MAC addresses and GIDs byte by byte, and GUIDs as sysfs gives them.
+    (re.compile(r"(?i)\b(?:[0-9a-f]{2,3}:){5,}[0-9a-f]{2,3}(?![\w:])"), f"{_PREFIX}address"),
+    (re.compile(r"(?i)(?<!\w)(?<![0-9a-f]:)(?:[0-9a-f]{4}:){3}[0-9a-f]{4}(?!:?\w)"), f"{_PREFIX}address"),
+    (re.compile(r"(?i)(guid\W{1,4})(?:0x)?[0-9a-f]{12,16}\b"), rf"\1{_PREFIX}address"),
     # IPv6, and InfiniBand's GIDs. A time of day and a bus address have fewer groups.
     (re.compile(rf"(?i)(?<![\w:])(?:{_IPV6})(?![\w:])"), f"{_PREFIX}address"),
     # NCCL's peers, and the kernel's victims.
@@ -76,6 +99,15 @@ _IN_MESSAGES: _Patterns = (
     (re.compile(r"(output of several (?:hosts|services) \()[^)]*"), rf"\1{_PREFIX}name"),
     *_ANYWHERE,
     (re.compile(_RELATIVE_PATH), _PATH),
+)
+_IN_FAILURES: _Patterns = (
+    *_IN_MESSAGES,
+    (re.compile(r"(?i)\b(?:0x)?[0-9a-f]{16}\b"), f"{_PREFIX}address"),
+    (re.compile(rf"(?i)(?<![\w:])(?:(?:{_GROUP}:){{1,7}}:|::){_GROUP}(?::{_GROUP})*(?!\w)"), f"{_PREFIX}address"),
+    # A name with its domain, and then the domain of a name that has been replaced.
+    (re.compile(r"(?<![\w./-])[\w-]+(?:\.[\w-]+)+\.[a-z]{2,}(?![\w-]|\.\w)"), f"{_PREFIX}name"),
+    (re.compile(rf"({_PREFIX}(?:host|node)-\w+)(?:\.[\w-]+)+"), r"\1"),
+    (re.compile(rf"(?i)(\b(?:{_BEFORE_A_HOST})[ :=]+){_NUMBERED_NAME}"), rf"\1{_PREFIX}name"),
 )
 
 _Value = TypeVar("_Value")
@@ -89,7 +121,7 @@ def redacted(record: Record) -> Record:
     """A copy with placeholders for host names, UUIDs, serials, user names, file names and command lines.
 
     A GPU or a host gets the same placeholder in every record, so redacted records can still be compared. Placeholders
-    derive from UUIDs, never from names or serials, which are few enough to guess.
+    derive from UUIDs, never from names or serials, which are few enough to guess. A network's nodes are numbered.
     """
     placeholders = _placeholders(record)
     replace_names = _name_replacer(placeholders)
@@ -98,6 +130,8 @@ def redacted(record: Record) -> Record:
     def scrub(field: str, text: str) -> str:
         if field in _NAME_FIELDS and text in placeholders:
             return placeholders[text]
+        if field in _FAILURE_FIELDS:
+            return _with_words_of_failure(_replace_patterns(replace_names(text), _IN_FAILURES), text)
         if field not in _VOCABULARY_FIELDS:
             text = replace_names(text)
         return _replace_patterns(text, _IN_MESSAGES if field in _MESSAGE_FIELDS else _ANYWHERE)
@@ -106,6 +140,11 @@ def redacted(record: Record) -> Record:
     for report in copy.rank_reports:
         report.message = report.message and _only_harmless_words(report.message)
     return copy
+
+
+def _with_words_of_failure(scrubbed: str, original: str) -> str:
+    lost = [words for words in dict.fromkeys(_WORDS_OF_A_NETWORK_FAILURE.findall(original)) if words not in scrubbed]
+    return f"{scrubbed} ({', '.join(lost)})" if lost else scrubbed
 
 
 def _only_harmless_words(message: str) -> str:
@@ -130,10 +169,29 @@ def _name_replacer(placeholders: Mapping[str, str]) -> Callable[[str], str]:
     # A short name with no letter in it, such as the serial `0` or the file `-`, would also match in figures.
     telling = [name for name in placeholders if len(name) > _SHORT_NAME_CHARACTERS or re.search(r"[^\W\d]", name)]
     by_lower_case = {name.lower(): placeholders[name] for name in telling}
-    # Placeholders match too, so that a host called `host` isn't found again inside its own.
-    longest_first = "|".join([_PLACEHOLDER, *map(_name_pattern, sorted(telling, key=len, reverse=True))])
-    known = re.compile(rf"(?<![^\W_])(?:{longest_first})(?![^\W_])")
-    return lambda text: known.sub(lambda name: by_lower_case.get(name[0].lower(), name[0]), text)
+    by_word = _by_rarest_word(telling)
+
+    def replace_names(text: str) -> str:
+        # A cluster has thousands of names, so a text is searched only for those with which it shares a word.
+        candidates = {name for word in ["", *_WORD.findall(text.lower())] for name in by_word.get(word, ())}
+        if not candidates:
+            return text
+        # Placeholders match too, so that a host called `host` isn't found again inside its own.
+        longest_first = "|".join([_PLACEHOLDER, *map(_name_pattern, sorted(candidates, key=len, reverse=True))])
+        known = rf"(?<![^\W_])(?:{longest_first})(?![^\W_])"
+        return re.sub(known, lambda name: by_lower_case.get(name[0].lower(), name[0]), text)
+
+    return replace_names
+
+
+def _by_rarest_word(names: Sequence[str]) -> dict[str, list[str]]:
+    """In lower case. A name with no word in it is under the empty one."""
+    words_of = {name: _WORD.findall(name.lower()) for name in names}
+    counts = Counter(word for words in words_of.values() for word in words)
+    by_word = defaultdict(list)
+    for name, words in words_of.items():
+        by_word[min(words, key=counts.__getitem__, default="")].append(name)
+    return by_word
 
 
 def _name_pattern(name: str) -> str:
@@ -154,9 +212,9 @@ def _own_user_names() -> set[str]:
 
 def _placeholders(record: Record) -> dict[str, str]:
     """What stands for each name that the record is known to hold."""
-    texts: dict[tuple[str, str], str] = {}
-    _map_text(record, lambda field, text: texts.setdefault((field, text), text))
-    owners = _HOME_OWNER.findall("\n".join(texts.values()))
+    texts: dict[tuple[str, str], None] = {}
+    _collect_text(record, texts)
+    owners = _HOME_OWNER.findall("\n".join(text for _, text in texts))
     users = {*owners, *_own_user_names()}
     commands = [record.command, *(process.name for gpu in record.gpus for process in gpu.processes)]
     names: dict[str | None, str] = dict.fromkeys(users, f"{_PREFIX}user") | dict.fromkeys(commands, _COMMAND)
@@ -166,21 +224,53 @@ def _placeholders(record: Record) -> dict[str, str]:
     names |= {text: _PATH for field, text in texts if field == "folder"}
     for place, machine in enumerate((record, *record.other_hosts)):
         names |= _placeholders_of_machine(machine, place)
+    if record.network:
+        in_flows = [text for field, text in texts if field in _NODE_FIELDS]
+        names |= _placeholders_of_nodes([*(node.name for node in record.network.nodes), *in_flows], names)
+    names |= {text: f"{_PREFIX}host-{_digest(text)}" for field, text in texts if field == "identity"}
+    ports = dict.fromkeys(text for field, text in texts if field in _PORT_FIELDS and _PORT_NAMED_BY_ADDRESS.match(text))
+    names |= {port: f"{_PREFIX}port-{number}" for number, port in enumerate(ports, start=1)}
     # A host that only a log names has nothing of its own to derive a placeholder from.
     for number, host in enumerate((text for field, text in texts if field == "host"), start=1):
-        short = host if host.replace(".", "").isdecimal() else host.split(".")[0]
-        names[host] = names[short] = names.get(host) or names.get(short) or f"{_PREFIX}host-{number}"
+        short = _without_domain(host)
+        names[host] = names.get(host) or names.get(short) or f"{_PREFIX}host-{number}"
+        names.setdefault(short, names[host])
     return {name: placeholder for name, placeholder in names.items() if name and not is_placeholder(name)}
+
+
+def _without_domain(host: str) -> str:
+    return host if host.replace(".", "").isdecimal() else host.split(".")[0]
+
+
+def _placeholders_of_nodes(nodes: Sequence[str], known: Mapping[str | None, str]) -> dict[str | None, str]:
+    """Numbers, which fold into short host lists. A node whose own files are in the record keeps its host's."""
+    taken = set(filter(is_placeholder, nodes))
+    numbered = (f"{_PREFIX}node-{number}" for number in count(1))
+    names: dict[str | None, str] = {}
+    for node in dict.fromkeys(nodes):
+        placeholder = known.get(node, "")
+        # Two nodes may differ only in their domains, and must stay two.
+        if not placeholder.startswith(f"{_PREFIX}host-") or placeholder in taken:
+            placeholder = next(each for each in numbered if each not in taken)
+        names[node] = placeholder
+        taken.add(placeholder)
+    for node in nodes:
+        host = node.rpartition("@")[2]
+        for other_spelling in {host, _without_domain(host)} - known.keys():
+            names.setdefault(other_spelling, names[node])
+    return names
 
 
 def _placeholders_of_machine(record: Record, place: int) -> dict[str | None, str]:
     names: dict[str | None, str] = {}
+    if not (record.host.name or record.gpus):
+        return names
     node = _node_key(record)
     if place and not any(gpu.uuid for gpu in record.gpus):
         # Two hosts of a job may have logged the same, and must stay two.
         node += str(place)
     if host := record.host.name:
-        names[host] = names[host.split(".")[0]] = f"{_PREFIX}host-{_digest(node)}"
+        names[host] = names[host.split(".")[0]] = names[machine_name(host)] = f"{_PREFIX}host-{_digest(node)}"
     for gpu in record.gpus:
         names[gpu.serial] = f"{_PREFIX}serial-{_digest('serial', gpu.uuid or f'{node} {gpu.index}')}"
         if gpu.uuid:
@@ -205,6 +295,8 @@ def _digest(*parts: str) -> str:
 def _map_text(value: _Value, change: Callable[[str, str], str], field: str = "") -> _Value:
     """A copy with `change(field, text)` for all free text, so that a new field of the record is covered by default."""
     changed: Any = value
+    if value is None:
+        return value
     if isinstance(value, str):
         changed = change(field, value)
     elif isinstance(value, list):
@@ -216,6 +308,18 @@ def _map_text(value: _Value, change: Callable[[str, str], str], field: str = "")
             update={name: _map_text(getattr(value, name), change, name) for name in _text_fields(type(value))}
         )
     return changed  # type: ignore[no-any-return]
+
+
+def _collect_text(value: object, texts: dict[tuple[str, str], None], field: str = "") -> None:
+    """Each text that `_map_text` would change, with its field, in their order."""
+    if isinstance(value, str):
+        texts[field, value] = None
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _collect_text(item, texts, field)
+    elif value is not None and isinstance(value, Model):
+        for name in _text_fields(type(value)):
+            _collect_text(getattr(value, name), texts, name)
 
 
 @cache

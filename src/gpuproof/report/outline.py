@@ -151,9 +151,11 @@ def _short_findings(findings: Sequence[Finding], is_cluster: bool) -> Findings |
 
 def _groups_of_nodes(judgement: Judgement) -> list[str]:
     """A slow uplink's finding already names the nodes that it sets apart."""
-    groups = judgement.network.groups if judgement.network else []
-    is_told = any(finding.id == kinds.SLOW_UPLINK.id for finding in judgement.findings)
-    return [describe_groups(groups)] if groups and not is_told else []
+    diagnosis = judgement.network
+    if not diagnosis or not diagnosis.groups:
+        return []
+    has_slow_uplink = any(finding.id == kinds.SLOW_UPLINK.id for finding in judgement.findings)
+    return [] if has_slow_uplink and not diagnosis.oversubscription else [describe_groups(diagnosis.groups)]
 
 
 def _shortened(finding: Finding) -> Finding:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from gpuproof.analysis.assessment import Judgement
+from gpuproof.analysis.finding_kinds import DATA_CORRUPTION
 from gpuproof.record.finding import Finding
 from gpuproof.record.network import Network
 from gpuproof.report.network.cluster_wording import all_parts
 from gpuproof.report.network.retest import broken_at_commas, retest_command
 from gpuproof.report.outline import Outline
 from gpuproof.report.ticket import TICKET_WIDTH, other_tools, problem_lines, ticket_field, time_and_tool
-from gpuproof.text import printable
 
 _MOST_GAPS = 5
 _INDENT = " " * 3
@@ -31,7 +31,9 @@ def render_cluster_ticket(report: Outline, judgement: Judgement, network: Networ
     if gaps[_MOST_GAPS:]:
         lines += ticket_field("Not tested", f"{len(gaps) - _MOST_GAPS:,} more, which we can send.")
     if report.verdict != "pass":
-        lines += ticket_field("Repeat", f"Run this while the nodes are idle.{other_tools(alarms)}")
+        # The tool for wrong data tests only the links inside a node.
+        tools = other_tools([finding for finding in alarms if finding.id != DATA_CORRUPTION.id])
+        lines += ticket_field("Repeat", f"Run this while the nodes are idle.{tools}")
         command = broken_at_commas(retest_command(judgement, network), TICKET_WIDTH - len(_INDENT))
         lines += [_INDENT + line for line in command]
     return "\n".join([*lines, *ticket_field("Request", _request(report, alarms))])
@@ -42,9 +44,9 @@ def _part_lines(finding: Finding) -> list[str]:
     names = all_parts(finding.parts)
     if names in finding.summary:
         return []
-    start = f"{_INDENT}Parts: "
-    first, *others = broken_at_commas(printable(names), TICKET_WIDTH - len(start))
-    return [start + first, *(" " * len(start) + line.lstrip() for line in others)]
+    width = TICKET_WIDTH - len(f"{_INDENT}Parts: ")
+    pieces = [piece for host_list in names.split() for piece in broken_at_commas(host_list, width)]
+    return ticket_field("Parts", " ".join(pieces), _INDENT)
 
 
 def _request(report: Outline, alarms: Sequence[Finding]) -> str:

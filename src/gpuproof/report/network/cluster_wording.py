@@ -12,7 +12,7 @@ from gpuproof.record.network import Network, part_name
 from gpuproof.text import count_of, join_with_and, span
 
 SIMULATED_CLUSTER = "SIMULATED CLUSTER: no figure here comes from real hardware."
-_LONGEST_HOST_LIST = 30
+_LINE_CHARACTERS = 80
 _LONGEST_LIST_OF_GROUPS = 100
 # These stand beside the parts' names, where a finding's own brief would be too long.
 _LABELS = {
@@ -47,8 +47,8 @@ def describe_cluster(network: Network) -> str:
         rails = {endpoint.rail for node in network.nodes for endpoint in node.endpoints}
         facts += [count_of(len(rails), "rail")] if len(rails) > 1 else []
         facts.append(f"{count_of(len(network.rounds), 'round')} over {network.transport.upper()}")
-    host_list = fold(node.name for node in network.nodes)
-    return f"{host_list}: {', '.join(facts)}" if 0 < len(host_list) <= _LONGEST_HOST_LIST else ", ".join(facts)
+    with_names = ": ".join(filter(None, [fold(node.name for node in network.nodes), ", ".join(facts)]))
+    return with_names if len(with_names) <= _LINE_CHARACTERS else ", ".join(facts)
 
 
 def _gpus_of_each(network: Network) -> str:

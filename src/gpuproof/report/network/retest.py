@@ -9,16 +9,16 @@ from gpuproof.analysis.assessment import Judgement
 from gpuproof.analysis.finding_kinds import SLOW_PATH
 from gpuproof.hostlist import fold
 from gpuproof.record.network import Network
-from gpuproof.text import index_ranges, printable
+from gpuproof.text import count_of, index_ranges, printable
 
-# About two lines of a terminal.
-_LONGEST_COMMAND = 160
+# About two lines of a terminal, and five.
+_LONGEST_COMMAND, _LONGEST_HOST_LIST = 150, 380
 
 
 @dataclass(frozen=True)
 class Retest:
     hosts: str
-    """A host list."""
+    """A host list, or their count if that is too long for the card."""
     advice: str
     command: str
     """Empty if it is too long for the card."""
@@ -29,6 +29,9 @@ def retest_of(judgement: Judgement, network: Network, *, verbose: bool) -> Retes
     if not diagnosis or not diagnosis.retest:
         return None
     hosts, command = _on_one_line(fold(diagnosis.retest)), retest_command(judgement, network)
+    if not verbose and len(hosts) > _LONGEST_HOST_LIST:
+        advice = "--verbose lists them, with the command that tests them again."
+        return Retest(count_of(len(diagnosis.retest), "node"), advice, "")
     if not verbose and len(command) > _LONGEST_COMMAND:
         return Retest(hosts, "--verbose gives the command that tests them again.", "")
     beside = ", beside sound nodes" if diagnosis.retest_partners else ""
