@@ -1,6 +1,7 @@
 """The page on a node or a network: its outline, with pictures in place of most tables."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from gpuproof.analysis.assessment import Judgement
@@ -8,6 +9,7 @@ from gpuproof.analysis.network.trials import trials_of
 from gpuproof.analysis.placement.place import common_placements
 from gpuproof.analysis.sharing import describe_validation, shared_links
 from gpuproof.record.finding import Finding
+from gpuproof.record.network import Network
 from gpuproof.report import facts, gpu_tables, link_tables, placement, wording
 from gpuproof.report.details import CopyMatrix
 from gpuproof.report.host_table import HOST_TITLE, host_table
@@ -18,6 +20,7 @@ from gpuproof.report.html.plots import Plot, collectives_plot, size_plot
 from gpuproof.report.html.render import render
 from gpuproof.report.html.timeline import Timeline, Zoom, compute_plot, timeline
 from gpuproof.report.matrix import pair_matrix, path_faults
+from gpuproof.report.network.cluster_tables import cluster_tables
 from gpuproof.report.network.cluster_wording import judged_network
 from gpuproof.report.network.node_matrix import node_matrix
 from gpuproof.report.network.problems import on_nodes
@@ -26,6 +29,9 @@ from gpuproof.report.tables import Table
 
 _Contents = dict[str, dict[str, object]]
 """The arguments of each picture section's macro. A section in which all are empty is left out."""
+
+# A phone takes seconds to lay out a row for each of 1,000 nodes.
+_MOST_CLUSTER_ROWS = 128
 
 # In the order of the page. Each has a macro of its name in sections.html.
 _PICTURE_TITLES = {
@@ -58,25 +64,18 @@ def render_page(judgement: Judgement) -> str:
         "collectives": collectives_plot(judgement.record),
         "telemetry": sensors.plot if sensors else None,
     }
-    network = judged_network(judgement)
-    matrix = network and node_matrix(judgement, network, trials_of(network))
-    return _render("page.html", judgement, {name: plot for name, plot in plots.items() if plot}, sensors, matrix)
+    return _render("page.html", judgement, {name: plot for name, plot in plots.items() if plot}, sensors)
 
 
 def render_fragment(judgement: Judgement) -> str:
     """The report without its plots, and so without a script, for a notebook."""
-    return _render("fragment.html", judgement, {}, None, None)
+    return _render("fragment.html", judgement, {}, None)
 
 
-def _render(
-    template: str,
-    judgement: Judgement,
-    plots: Mapping[str, Plot],
-    sensors: Timeline | None,
-    matrix: Mapping[str, object] | None,
-) -> str:
-    contents = _link_contents(judgement) | _gpu_contents(judgement, plots) | {"network": {"matrix": matrix}}
+def _render(template: str, judgement: Judgement, plots: Mapping[str, Plot], sensors: Timeline | None) -> str:
     network = judged_network(judgement)
+    contents = _link_contents(judgement) | _gpu_contents(judgement, plots)
+    contents["network"] = _network_contents(judgement, network, has_script=template == "page.html") if network else {}
     pictures = {name: title for name, title in _PICTURE_TITLES.items() if any(contents[name].values())}
     outline = outline_of(judgement, verbose=True)
     before, after = _around_pictures(outline.sections, set(_titles_shown(judgement, contents)))
@@ -84,7 +83,7 @@ def _render(
     def pictures_of(finding: Finding) -> list[str]:
         """A finding that no picture shows leads to the list of GPUs, which tells the provider which card it is."""
         shown = [name for name in sections_showing(finding, judgement) if name in pictures]
-        if network and matrix and on_nodes([finding], network):
+        if network and "network" in pictures and on_nodes([finding], network):
             return shown or ["network"]
         return shown or (["gpus"] if "gpus" in pictures else [])
 
@@ -140,6 +139,17 @@ def _titles_shown(judgement: Judgement, contents: _Contents) -> Iterator[str]:
     yield link_tables.paths_table(judgement).title
     yield link_tables.together_table(judgement).title
     yield facts.facts_table(judgement.record).title
+
+
+def _network_contents(judgement: Judgement, network: Network, *, has_script: bool) -> dict[str, object]:
+    trials, tables = trials_of(network), []
+    for table in cluster_tables(judgement, network, trials):
+        if left_out := len(table.rows[_MOST_CLUSTER_ROWS:]):
+            note = f"{table.note} {left_out:,} more with --verbose."
+            tables.append(replace(table, rows=table.rows[:_MOST_CLUSTER_ROWS], note=note))
+        else:
+            tables.append(table)
+    return {"matrix": node_matrix(judgement, network, trials) if has_script else None, "tables": tables}
 
 
 def _link_contents(judgement: Judgement) -> _Contents:

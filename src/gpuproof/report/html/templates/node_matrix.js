@@ -108,7 +108,7 @@
     drawEdge(context, colours, view.top, false);
     drawEdge(context, colours, view.left, true);
     backButton.hidden = view === wholeCluster;
-    const blocks = grid.nodesPerCell > 1 ? `Each cell is the worst between two sets of ${grid.nodesPerCell} nodes. ` : "";
+    const blocks = grid.nodesPerCell > 1 ? `Each cell spans ${grid.nodesPerCell} nodes each way, and shows the worst pair that was tested. ` : "";
     caption.textContent = `${blocks}${canZoom() ? "Click or tap to zoom in." : "Point at a cell for its details."}`;
   }
 
@@ -125,6 +125,7 @@
 
   function describe(cell) {
     const pair = `${data.nodes[cell.first]} and ${data.nodes[cell.second]}`;
+    if (!cell.layer && grid.nodesPerCell > 1) return "No pair of these nodes was tested.";
     if (!cell.layer) return cell.first === cell.second ? data.nodes[cell.first] : `${pair}: not tested.`;
     if (cell.share < 0) return `${pair}, ${cell.layer.name}: ${cell.value}.`;
     const share = `${Math.round(100 * cell.share)}% of a sound pair's`;
