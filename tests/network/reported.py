@@ -1,6 +1,9 @@
 """Judged networks for the tests of their reports."""
 
+import io
 from functools import cache
+
+from rich.console import Console
 
 from gpuproof.api.assessment import assess
 from gpuproof.node.simulated.cluster import SimulatedCluster, open_simulated_cluster
@@ -24,6 +27,18 @@ def built_in(name):
 
 def described(all_pairs=False, **spec):
     return measured(SimulatedCluster(ClusterSpec(**spec)), all_pairs)
+
+
+def screen(assessment, verbose=False):
+    stream = io.StringIO()
+    Console(file=stream, width=80).print(assessment.to_terminal(verbose=verbose))
+    return [line.rstrip() for line in stream.getvalue().splitlines()]
+
+
+def changed(assessment, change):
+    record = assessment.record.model_copy(deep=True)
+    change(record.network)
+    return assess(record)
 
 
 def imported(names, slow=()):

@@ -8,7 +8,7 @@ from gpuproof.record.finding import Finding
 from gpuproof.record.record import Record
 from gpuproof.record.run import GPU_STEP_NAMES
 from gpuproof.report.job_summary import describe_job
-from gpuproof.report.network.cluster_wording import judged_network
+from gpuproof.report.network.cluster_wording import has_own_node, judged_network
 from gpuproof.report.network.problems import name_nodes_that_passed, name_parts_at_fault, on_nodes
 from gpuproof.report.story import alarms_beside_story, describe_crash
 from gpuproof.text import count_of, join_with_and, name_gpus
@@ -26,17 +26,17 @@ def headline_of(judgement: Judgement) -> str:
     if leads_with_a_gap(judgement):
         sentences.append(judgement.omitted[0].text)
     if failures:
-        sentences += _name_problems(judgement, failures, "is faulty", "are faulty", "Faults")
+        sentences += _name_problems(judgement, failures, "is faulty", "are faulty", "Faults affect")
     if warnings and failures:
         sentences.append(f"{count_of(len(warnings), 'warning')} too.")
     elif warnings:
-        sentences += _name_problems(judgement, warnings, "needs attention", "need attention", "Warnings")
+        sentences += _name_problems(judgement, warnings, "needs attention", "need attention", "Warnings concern")
     if crash:
         return " ".join(sentences)
     if judgement.verdict == "pass":
-        network, record = judged_network(judgement), judgement.record
+        network = judged_network(judgement)
         sentences += [name_nodes_that_passed(network)] if network else []
-        if not network or record.steps or record.is_health_check:
+        if has_own_node(judgement):
             sentences.append(_name_what_passed(judgement, has_job=bool(job)))
     return " ".join([*sentences, job]).strip()
 
@@ -47,7 +47,7 @@ def leads_with_a_gap(judgement: Judgement) -> bool:
 
 
 def _name_problems(
-    judgement: Judgement, findings: Sequence[Finding], singular: str, plural: str, noun: str
+    judgement: Judgement, findings: Sequence[Finding], singular: str, plural: str, opening: str
 ) -> list[str]:
     """A finding that blames no GPU or node, or that says what the GPUs are, speaks for itself."""
     record, network = judgement.record, judged_network(judgement)
@@ -55,7 +55,7 @@ def _name_problems(
     others = [finding for finding in findings if finding not in on_gpus]
     sentences = [_name_gpus_at_fault(record, on_gpus, singular, plural)] if on_gpus else []
     if network and (in_cluster := on_nodes(others, network)):
-        sentences.append(name_parts_at_fault(in_cluster, network, noun))
+        sentences.append(name_parts_at_fault(in_cluster, network, opening))
         others = [finding for finding in others if finding not in in_cluster]
     if others:
         sentences.append(others[0].summary)

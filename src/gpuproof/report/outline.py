@@ -12,7 +12,13 @@ from gpuproof.analysis.subjects import Subject
 from gpuproof.record.finding import Finding
 from gpuproof.report import details, gpu_tables, wording
 from gpuproof.report.headline import headline_of, leads_with_a_gap
-from gpuproof.report.network.cluster_wording import SIMULATED_CLUSTER, describe_cluster, describe_groups, judged_network
+from gpuproof.report.network.cluster_wording import (
+    SIMULATED_CLUSTER,
+    describe_cluster,
+    describe_groups,
+    has_own_node,
+    judged_network,
+)
 from gpuproof.report.network.problems import problems_table, with_short_remarks
 from gpuproof.report.network.retest import Retest, retest_of
 from gpuproof.report.story import speak_against_node, timeline_table
@@ -39,7 +45,8 @@ _JOB_CAUSES = (kinds.IDLE_GPU.id, kinds.SPIN_WAIT.id, kinds.STRAGGLER.id)
 # Each is about three lines of a terminal.
 _EVIDENCE_CHARACTERS = _NOT_CHECKED_CHARACTERS = 210
 _MOST_GAPS = 4
-# A cluster's findings that would fill more than about 20 lines become a table, with a line for each kind.
+# A cluster's findings become a table, with a line for each kind, when they are more than a few and would fill 20 lines.
+_FEW_FINDINGS = 3
 _CLUSTER_FINDINGS_CHARACTERS = 950
 
 
@@ -103,9 +110,16 @@ def outline_of(judgement: Judgement, *, verbose: bool = False) -> Outline:
     hint = "" if verbose else "More: --verbose shows every table."
     if hint and speak_against_node(judgement.findings):
         hint += f" On {'rented nodes' if network else 'a rented node'}, send the provider --ticket."
-    node = describe_cluster(network) if network else wording.describe_node(judgement.record)
     notice = (SIMULATED_CLUSTER if network else wording.SIMULATED) if judgement.simulated else ""
-    return Outline(judgement.verdict, headline_of(judgement), node, notice, sections, hint)
+    return Outline(judgement.verdict, headline_of(judgement), _describe_tested(judgement), notice, sections, hint)
+
+
+def _describe_tested(judgement: Judgement) -> str:
+    network = judged_network(judgement)
+    descriptions = [describe_cluster(network)] if network else []
+    if has_own_node(judgement):
+        descriptions.append(wording.describe_node(judgement.record))
+    return "; ".join(filter(None, descriptions))
 
 
 def _answer(judgement: Judgement, verbose: bool) -> Iterator[Section]:
@@ -144,7 +158,7 @@ def _short_card(lines: Sequence[CardLine]) -> Card:
 def _short_findings(findings: Sequence[Finding], is_cluster: bool) -> Findings | Table:
     short = list(map(_shortened, findings))
     characters = sum(len(finding.summary + finding.evidence + finding.next_step) for finding in short)
-    if is_cluster and characters > _CLUSTER_FINDINGS_CHARACTERS:
+    if is_cluster and len(findings) > _FEW_FINDINGS and characters > _CLUSTER_FINDINGS_CHARACTERS:
         return problems_table(findings, is_whole=False)
     return Findings(short)
 
@@ -154,8 +168,9 @@ def _groups_of_nodes(judgement: Judgement) -> list[str]:
     diagnosis = judgement.network
     if not diagnosis or not diagnosis.groups:
         return []
-    has_slow_uplink = any(finding.id == kinds.SLOW_UPLINK.id for finding in judgement.findings)
-    return [] if has_slow_uplink and not diagnosis.oversubscription else [describe_groups(diagnosis.groups)]
+    ids = {finding.id for finding in judgement.findings}
+    is_told = kinds.SLOW_UPLINK.id in ids and kinds.OVERSUBSCRIBED.id not in ids
+    return [] if is_told else [describe_groups(diagnosis.groups)]
 
 
 def _shortened(finding: Finding) -> Finding:

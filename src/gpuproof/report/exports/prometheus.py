@@ -16,6 +16,7 @@ from gpuproof.analysis.ledger import Verdict
 from gpuproof.record.finding import SEVERITIES, Finding
 from gpuproof.record.health import Xid
 from gpuproof.record.record import Record
+from gpuproof.report.network.cluster_wording import judged_network
 from gpuproof.report.port_table import placed_ports
 from gpuproof.text import printable
 from gpuproof.units import GB
@@ -52,6 +53,10 @@ _HELP = {
     "port_up": "1 if the port is active.",
     "port_bytes_per_second": "The rate that an active port reports.",
     "port_statistic": "A counter of the port, under its name in sysfs.",
+    "network_nodes": "The nodes of a network test.",
+    "network_pair_bytes_per_second": "What a sound pair of ports carries, one way.",
+    "network_all_reduce_bytes_per_second": "The bus bandwidth of the all-reduce through the sound nodes, on all rails.",
+    "network_oversubscription": "What the nodes' ports can send, over what the fabric carries.",
 }
 _BYTES_PER_GBIT = 1e9 / 8
 # These add up, or a clean second run would hide the first one's errors.
@@ -111,6 +116,7 @@ def figures_of(judgement: Judgement) -> Gauges:
     _set_host(gauges, judgement.record)
     _set_errors(gauges, judgement.record)
     _set_ports(gauges, judgement.record)
+    _set_network(gauges, judgement)
     for (src, dst), gb_s in judgement.links.alone_gb_s.items():
         gauges.set("copy_bytes_per_second", gb_s, GB, src=src, dst=dst)
     for summary in judgement.diagnosis.summaries:
@@ -164,6 +170,14 @@ def _set_ports(gauges: Gauges, record: Record) -> None:
         gauges.set("port_bytes_per_second", port.gbit_s, _BYTES_PER_GBIT, port=port.name)
         for name, count in port.counters.items():
             gauges.set("port_statistic", count, port=port.name, counter=name)
+
+
+def _set_network(gauges: Gauges, judgement: Judgement) -> None:
+    if (network := judged_network(judgement)) and (diagnosis := judgement.network):
+        gauges.set("network_nodes", len(network.nodes))
+        gauges.set("network_pair_bytes_per_second", diagnosis.sound_gb_s, GB)
+        gauges.set("network_all_reduce_bytes_per_second", diagnosis.all_reduce_gb_s, GB)
+        gauges.set("network_oversubscription", diagnosis.oversubscription)
 
 
 def _set_node(gauges: Gauges, record: Record) -> None:

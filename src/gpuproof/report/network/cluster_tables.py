@@ -8,17 +8,11 @@ from gpuproof.analysis.assessment import Judgement
 from gpuproof.analysis.network.diagnosis import NodeGroup
 from gpuproof.analysis.network.trials import Trials
 from gpuproof.hostlist import fold
-from gpuproof.record.network import Network, NetworkNode, Purpose, RailAllReduce
+from gpuproof.record.network import Network, NetworkNode, RailAllReduce
 from gpuproof.report.network.problems import on_nodes, problems_table
 from gpuproof.report.tables import MISSING, Table, format_gb_s, if_known, tabulate
 from gpuproof.text import count_of, join_with_and
 
-_PURPOSES: dict[Purpose, str] = {
-    "survey": "all nodes at once",
-    "ports": "ports, a few at a time",
-    "uplinks": "uplinks",
-    "all-reduce": "all-reduce",
-}
 _FAILURES = {"hang": "hung", "error": "failed"}
 # Ethernet of 1 Gb/s and under would lose its figures in GB/s.
 _LEAST_GB_S_SHOWN = 1
@@ -121,8 +115,11 @@ def _rounds_table(network: Network, trials: Trials, unit: RateUnit) -> Table:
         gb_s = trials.gb_s[is_own & ~trials.has_failed]
         rates = [unit.format(float(of(gb_s))) if len(gb_s) else MISSING for of in (np.min, np.median, np.max)]
         counts = [f"{flags.sum():,}" if is_own.any() else MISSING for flags in (is_own, is_own & trials.has_failed)]
-        rows.append([f"{number}: {_PURPOSES[purpose]}", *counts, *rates])
-    note = f"A pair is two nodes on one rail. Rates are in {unit.name}."
+        rows.append([f"{number} {purpose}", *counts, *rates])
+    note = (
+        f"A pair is two nodes on one rail, and rates are in {unit.name}. A survey pairs all nodes at once, `ports` "
+        "rounds run few flows, and `uplinks` rounds load the switches."
+    )
     return Table("Rounds", ["Round", "Pairs", "Failed", "Slowest", "Median", "Fastest"], rows, note)
 
 

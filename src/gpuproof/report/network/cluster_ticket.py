@@ -7,7 +7,7 @@ from gpuproof.analysis.finding_kinds import DATA_CORRUPTION
 from gpuproof.record.finding import Finding
 from gpuproof.record.network import Network
 from gpuproof.report.network.cluster_wording import all_parts
-from gpuproof.report.network.retest import broken_at_commas, retest_command
+from gpuproof.report.network.retest import broken_at_commas, command_lines, retest_command
 from gpuproof.report.outline import Outline
 from gpuproof.report.ticket import TICKET_WIDTH, other_tools, problem_lines, ticket_field, time_and_tool
 
@@ -34,7 +34,7 @@ def render_cluster_ticket(report: Outline, judgement: Judgement, network: Networ
         # The tool for wrong data tests only the links inside a node.
         tools = other_tools([finding for finding in alarms if finding.id != DATA_CORRUPTION.id])
         lines += ticket_field("Repeat", f"Run this while the nodes are idle.{tools}")
-        command = broken_at_commas(retest_command(judgement, network), TICKET_WIDTH - len(_INDENT))
+        command = command_lines(retest_command(judgement, network), TICKET_WIDTH - len(_INDENT))
         lines += [_INDENT + line for line in command]
     return "\n".join([*lines, *ticket_field("Request", _request(report, alarms))])
 

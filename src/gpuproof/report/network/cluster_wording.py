@@ -36,6 +36,12 @@ def judged_network(judgement: Judgement) -> Network | None:
     return network if network and diagnosis and (network.transport or diagnosis.possible_pairs) else None
 
 
+def has_own_node(judgement: Judgement) -> bool:
+    """Whether the report is on one node, with or without a cluster beside it."""
+    record = judgement.record
+    return judged_network(judgement) is None or bool(record.steps or record.health_check)
+
+
 def describe_cluster(network: Network) -> str:
     """`node[1-32]: 32 nodes of 8 x NVIDIA H100 80GB HBM3, 8 rails, 9 rounds over NCCL`."""
     facts = [count_of(len(network.nodes), "node") + _gpus_of_each(network)]

@@ -22,8 +22,8 @@ def on_nodes(findings: Sequence[Finding], network: Network) -> list[Finding]:
     return [finding for finding in findings if finding.parts and names.issuperset(map(node_of, finding.parts))]
 
 
-def name_parts_at_fault(findings: Sequence[Finding], network: Network, noun: str) -> str:
-    """`Faults on 2 of 32 nodes: node9/mlx5_2 (slow port) and node27 (no GPUDirect).`"""
+def name_parts_at_fault(findings: Sequence[Finding], network: Network, opening: str) -> str:
+    """`Faults affect 2 of 32 nodes: node9/mlx5_2 (slow port) and node27 (no GPUDirect).`"""
     if len(findings) == 1:
         # Only its own words can say whether all of its parts are faulty, or one of them.
         return findings[0].summary
@@ -35,7 +35,7 @@ def name_parts_at_fault(findings: Sequence[Finding], network: Network, noun: str
     if len(named) < len(phrases):
         named.append(count_of(len(phrases) - len(named), "more problem"))
     nodes = {node_of(part) for finding in findings for part in finding.parts}
-    return f"{noun} on {len(nodes):,} of {count_of(len(network.nodes), 'node')}: {join_with_and(named)}."
+    return f"{opening} {len(nodes):,} of {count_of(len(network.nodes), 'node')}: {join_with_and(named)}."
 
 
 def name_nodes_that_passed(network: Network) -> str:

@@ -68,6 +68,15 @@ def _on_one_line(text: str) -> str:
     return " ".join(printable(text).splitlines())
 
 
+def command_lines(command: str, width: int) -> list[str]:
+    """A command of `retest_command`, broken only where a shell allows it."""
+    if len(command) <= width:
+        return [command]
+    options, _, hosts = command.partition(" --ssh ")
+    quoted = hosts if hosts.startswith("'") else f"'{hosts}'"
+    return [f"{options} \\", *broken_at_commas(f"--ssh {quoted}", width)]
+
+
 def broken_at_commas(text: str, width: int) -> list[str]:
     """A host list may be broken after any comma, and still be pasted between quotes."""
     lines = [""]

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuproof.report import details, outline, tables
-from gpuproof.report.network.retest import Retest, broken_at_commas
+from gpuproof.report.network.retest import Retest, broken_at_commas, command_lines
 from gpuproof.report.terminal.matrix import MOST_GPUS_SHOWN, PairMatrix
 from gpuproof.report.terminal.parts import (
     COLOURS,
@@ -49,18 +49,20 @@ def _render_body(body: outline.Body, simulated: bool) -> RenderableType | None:
             matrix = PairMatrix(body.record, body.links)
             return matrix if len(matrix.gpus) <= MOST_GPUS_SHOWN else None
         case Retest():
-            command = [_HostListLine(body.command)] if body.command else []
-            return Group(_HostListLine(f"Retest: {body.hosts}"), plain(body.advice, "dim"), *command)
+            return _RetestLines(body)
 
 
 @dataclass(frozen=True)
-class _HostListLine:
-    """A line that ends in a host list, which plain wrapping would break in the middle of a number."""
+class _RetestLines:
+    """Plain wrapping would break a host list in the middle of a number, and a command where it can't be pasted."""
 
-    text: str
+    retest: Retest
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield from map(plain, broken_at_commas(self.text, options.max_width))
+        yield from map(plain, broken_at_commas(f"Retest: {self.retest.hosts}", options.max_width))
+        yield plain(self.retest.advice, "dim")
+        if self.retest.command:
+            yield from map(plain, command_lines(self.retest.command, options.max_width))
 
 
 def _render_rows(card: outline.Card, simulated: bool) -> RenderableType:
