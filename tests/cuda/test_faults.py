@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from standin.run import wait_for
 
 # The finding that each fault must give, and the steps that are enough to show it.
 FAULTS = {
@@ -54,6 +55,30 @@ def test_a_gpu_that_vanishes_under_load_leaves_its_xid_and_the_others_finish(mac
     assert outcome.problems == {("gpu-lost", 1)}
     assert [(xid.code, xid.gpu) for xid in outcome.record.xids] == [(79, 1)]
     assert [test.gpu for test in outcome.record.compute if test.tflops] == [0, 2]
+
+
+@pytest.mark.parametrize(("mishap", "verdict"), [("error", "incomplete"), ("hang", "fail")])
+def test_a_context_that_fails_beside_the_disk_test_is_met_by_step_links(machine, check, mishap, verdict):
+    standin = machine(hang_after_s=0.15, mishap=("cuDevicePrimaryCtxRetain", 2, mishap))
+    outcome = check("--only", "host,links")
+    assert (standin.folder / "mishap").exists()
+    assert (outcome.json["verdict"], [step.status for step in outcome.record.steps]) == (
+        verdict,
+        ["done", "done", "failed"],
+    )
+    assert "cuDevicePrimaryCtxRetain on GPU 1" in outcome.record.steps[-1].reason
+
+
+def test_a_gpu_gets_one_context_and_one_cublas_handle(open_node):
+    node = open_node()
+    node.reserve([0, 1], device_bytes=0, pinned_bytes=0)
+    wait_for(lambda: len(node.standin.events("context")) == 2)
+    node.start_load([0, 1])
+    node.stop_load([0, 1])
+    checks = node.check_arithmetic([0, 1])
+    node.release()
+    assert all(each.products and not each.wrong_values for each in checks[0] + checks[1])
+    assert (len(node.standin.events("context")), node.standin.ledger()["cublasCreate_v2"]) == (2, 2)
 
 
 def test_a_gpu_that_was_lost_before_the_check_fails_it(machine, check):

@@ -1,7 +1,9 @@
 """The steps memory, compute, collectives and soak, through `check` on simulated nodes."""
 
 import random
+import tomllib
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -10,8 +12,10 @@ import tomli_w
 from gpuproof.api.analyze import analyze
 from gpuproof.api.check import Interrupted, check
 from gpuproof.catalog.parts import find_part
+from gpuproof.node import simulated
 from gpuproof.node.protocol import MemoryScan, NodeFault
 from gpuproof.node.simulated.node import SimulatedNode
+from gpuproof.node.simulated.simulated_host import SimulatedHost
 from gpuproof.probes.collectives import bus_gb_s
 from gpuproof.units import GB, GIB
 
@@ -237,6 +241,53 @@ def test_collectives_run_over_all_gpus_and_inside_each_group():
     operations = ["all-reduce", "all-gather", "all-to-all"]
     assert [(c.gpus, c.operation) for c in record.collectives] == [(team, op) for team in teams for op in operations]
     assert record.collectives[3].peak_bus_gb_s > 1.2 * record.collectives[0].peak_bus_gb_s
+
+
+@pytest.mark.parametrize(
+    ("only", "first_calls"),
+    [("host,links", ["time_memory", "reserve", "time_disk"]), ("host", ["time_memory", "time_disk"])],
+)
+def test_contexts_start_between_the_tests_of_the_host_s_memory_and_disk(check_node, monkeypatch, only, first_calls):
+    calls = []
+
+    def spy_on(owner, name):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, **options: calls.append(name) or method(*args, **options))
+
+    spy_on(SimulatedHost, "time_memory")
+    spy_on(SimulatedHost, "time_disk")
+    spy_on(SimulatedNode, "reserve")
+    assert check_node(only=only.split(",")).verdict == "pass"
+    assert calls[:3] == first_calls
+
+
+def teams_of(result):
+    return {tuple(collective.gpus) for collective in result.record.collectives}
+
+
+def test_a_quick_check_leaves_out_groups_for_which_all_the_gpus_were_fast_enough():
+    result = check(simulate="pcie-8gpu", quick=True)
+    assert (result.verdict, teams_of(result)) == ("pass", {tuple(range(8))})
+    assert sum("Collectives inside a group" in line for line in result.not_checked) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "finding"), [("slow-collective", "slow-collective"), ("corrupt-peer-copy", "data-corruption")]
+)
+def test_a_quick_check_runs_the_groups_after_a_bad_collective(check_node, kind, finding):
+    table = tomllib.loads((Path(simulated.__file__).parent / "nodes" / "pcie-8gpu.toml").read_text())
+    result = check_node(fault(kind, 0), node=table, quick=True)
+    assert {tuple(range(8)), (4, 5, 6, 7)} < teams_of(result)
+    assert finding in dict(alarms(result))
+
+
+def test_a_quick_check_runs_groups_that_have_faster_links(check_node):
+    bridges = [
+        {"each_gpu": True, "carries": "peer", "flow_gb_s": 260.0},
+        {"gpus": [0, 1], "carries": "peer", "flow_gb_s": 40.0},
+    ]
+    result = check_node(node={"gpu": "NVIDIA H100 NVL", "link": bridges}, quick=True)
+    assert teams_of(result) == {(0, 1, 2, 3), (0, 1), (2, 3)}
 
 
 def test_bus_bandwidth_is_that_of_nccl_tests():

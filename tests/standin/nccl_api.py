@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import os
-import shutil
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from gpuproof.node.cuda.host import system_path
 from gpuproof.node.simulated import shared_memory
 from gpuproof.node.simulated.traffic import collective_rounds
 from gpuproof.units import GB
@@ -59,7 +59,7 @@ class Nccl:
         self._group = None
         self._environment = None
         """NCCL reads each variable once in a process."""
-        self._real_disk_usage, shutil.disk_usage = shutil.disk_usage, self._disk_usage
+        self._real_statvfs, os.statvfs = os.statvfs, self._statvfs
 
     def ncclGetErrorString(self, status):
         return ctypes.addressof(_FAILURE_TEXT)
@@ -162,11 +162,12 @@ class Nccl:
             queue(stream, Work(is_ready=lambda: collective.at_s is not None))
         self._switch_device(team)
 
-    def _disk_usage(self, path):
+    def _statvfs(self, path):
         """The process sees the node's /dev/shm, and not that of the machine under the tests."""
-        if path != "/dev/shm":
-            return self._real_disk_usage(path)
-        return SimpleNamespace(total=2**40, free=min(2**40, shared_memory.room_bytes(self._world.machine)))
+        if path != system_path("/dev/shm"):
+            return self._real_statvfs(path)
+        free_bytes = min(2**40, shared_memory.room_bytes(self._world.machine))
+        return SimpleNamespace(f_frsize=1, f_blocks=2**40, f_bavail=free_bytes)
 
     def _add(self, operation, communicator, stream, count, kind, **where):
         require(kind == _FLOAT32, "not 32-bit floats")

@@ -6,8 +6,10 @@ from itertools import permutations
 from statistics import median
 from typing import get_args
 
+from gpuproof.analysis.gpus.collective_sizes import size_figures
 from gpuproof.analysis.incidents import Hangs
-from gpuproof.analysis.links.survey import survey_links
+from gpuproof.analysis.links.survey import LinkSurvey, survey_links
+from gpuproof.analysis.rate_evaluator import Outcome, evaluate
 from gpuproof.node.protocol import NodeFault, Operation
 from gpuproof.probes.links.bench import Bench
 from gpuproof.probes.links.trials import Trials
@@ -27,6 +29,7 @@ _REPEATS = 5
 # Two buffers, and room for NCCL's own.
 _MEMORY_PER_BYTE = 4
 _NOT_ON_SHARES = "NCCL doesn't support MIG slices, and on a vGPU the result would depend on the other tenants."
+_GROUPS_LEFT_OUT = "Collectives inside a group of GPUs: those on all the GPUs were already fast enough for it."
 _SMALL_BUFFERS = (
     "Collectives with NCCL's default buffers: /dev/shm is too small. They ran on the same paths with smaller "
     "buffers and at most 4 channels, which may be slower. Jobs can fail for the same reason: give the container more "
@@ -43,9 +46,13 @@ def measure_collectives(run: Run) -> None:
     if shares:
         run.omit(f"Collectives on {name_gpus(shares)}. {_NOT_ON_SHARES}")
     everyone = [gpu for gpu in working_gpus(run.record) if gpu not in shares]
-    groups = [[gpu for gpu in group if gpu in everyone] for group in survey_links(run.record).groups]
+    links = survey_links(run.record)
+    groups = [[gpu for gpu in group if gpu in everyone] for group in links.groups]
     teams = [everyone, *(group for group in groups if 1 < len(group) < len(everyone))]
     for number, team in enumerate(teams):
+        if number and run.is_quick and _is_vouched_for(team, everyone, run.record, links):
+            run.omit(_GROUPS_LEFT_OUT)
+            continue
         run.progress(f"running NCCL on {name_gpus(team)}", number / len(teams))
         _run_on_sound_gpus(run, team)
     tested = {gpu for collective in run.record.collectives for gpu in collective.gpus}
@@ -58,6 +65,24 @@ def measure_collectives(run: Run) -> None:
 def bus_gb_s(operation: Operation, ranks: int, size_bytes: int, seconds: float) -> float:
     """As nccl-tests defines it: the rate at which each rank's link has to run."""
     return (2 if operation == "all-reduce" else 1) * (ranks - 1) / ranks * size_bytes / seconds / GB
+
+
+def _is_vouched_for(group: list[int], everyone: list[int], record: Record, links: LinkSurvey) -> bool:
+    """Whether the results of all the GPUs, whose data crossed each of the group's paths, would pass as its own.
+
+    Setting up NCCL for a group takes seconds. That is spent where it has faster links, or where anything went wrong.
+    """
+    if record.incidents or not _has_run(record, everyone):
+        return False
+    for whole in (collective for collective in record.collectives if collective.gpus == everyone):
+        if any(size.wrong_values or size.bus_gb_s is None for size in whole.sizes):
+            return False
+        as_group = whole.model_copy(update={"gpus": group, "ranks": len(group)})
+        for collective in (whole, as_group):
+            rulings = evaluate(size_figures(record, links, collective))
+            if not rulings or rulings[-1].outcome != Outcome.SOUND or any(ruling.is_faulty for ruling in rulings):
+                return False
+    return True
 
 
 def _run_on_sound_gpus(run: Run, team: Sequence[int]) -> None:

@@ -23,6 +23,8 @@ class HostRun:
     record: Record
     disk: DiskChoice = None
     progress: Progress = lambda activity, share: None
+    before_disk: Callable[[], None] = lambda: None
+    """Starts set-up that may go on beside the disk test. The test of the memory needs every CPU to itself."""
 
 
 def measure_host(run: HostRun) -> None:
@@ -36,5 +38,6 @@ def measure_host(run: HostRun) -> None:
     except UnavailableError as error:
         test.reason = str(error)
     if run.disk is not False:
+        run.before_disk()
         run.progress("Timing the disk", 0.35)
         test.disk = host.time_disk(run.disk)

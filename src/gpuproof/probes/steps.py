@@ -1,7 +1,7 @@
 """Running the steps of a check in order, and keeping the record true whatever happens."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 
 from gpuproof.errors import UnavailableError
@@ -9,13 +9,12 @@ from gpuproof.node.protocol import NodeFault
 from gpuproof.probes.collectives import measure_collectives
 from gpuproof.probes.compute import measure_compute
 from gpuproof.probes.health import note_health
-from gpuproof.probes.health_check.look import errors_noted
 from gpuproof.probes.host_step import HostRun, measure_host
 from gpuproof.probes.inventory import take_inventory
 from gpuproof.probes.links.step import measure_links
 from gpuproof.probes.memory import measure_memory
 from gpuproof.probes.ports import PORTS_UNREAD, note_ports
-from gpuproof.probes.run import NotApplicable, Run, incident_of
+from gpuproof.probes.run import NotApplicable, Run, errors_noted, incident_of
 from gpuproof.probes.soak import run_soak
 from gpuproof.record.record import Record
 from gpuproof.record.run import Step, StepName
@@ -39,7 +38,7 @@ def start(run: Run, gpus: Sequence[int] | None, started_s: float) -> None:
     """
     take_inventory(run, gpus)
     if obstacle := run.node.inventory().obstacle:
-        with _errors_noted(run, _UNREAD):
+        with run.errors_noted(_UNREAD):
             note_health(run, "before")
         raise obstacle
     run.record.steps[0] = Step(name="inventory", status="done", wall_s=round(perf_counter() - started_s, 6))
@@ -56,7 +55,7 @@ def note_failed_start(record: Record, error: UnavailableError) -> None:
 def run_host_steps(host_run: HostRun) -> None:
     """Those that can still run after a failed start."""
     record = host_run.record
-    with errors_noted(record, PORTS_UNREAD):
+    with errors_noted(record, PORTS_UNREAD, lambda fault: record.incidents.append(incident_of(fault, None))):
         note_ports(record, host_run.open_host().read_ports(record.gpus))
     for step in record.steps:
         if step.name in HOST_PROBES:
@@ -67,26 +66,34 @@ def run_host_steps(host_run: HostRun) -> None:
 
 def run_steps(run: Run, host_run: HostRun) -> None:
     steps = run.record.steps[1:]
-    with _errors_noted(run, _UNREAD):
+    with run.errors_noted(_UNREAD):
         note_health(run, "before")
-    with _errors_noted(run, PORTS_UNREAD):
+    with run.errors_noted(PORTS_UNREAD):
         note_ports(run.record, run.node.read_ports())
     ports_read_s = run.node.now_s()
     run.save()
+    if any(step.name == "links" for step in steps):
+        host_run.before_disk = partial(_start_contexts, run)
     for step in steps:
         run.step = step.name
         started_s = perf_counter()
         outcome = _attempt_on_host(host_run, step.name) if step.name in HOST_PROBES else _attempt(run, step.name)
         if step is steps[-1]:
             # The last step stays unfinished until the counters are read, since they can still fail the node.
-            with _errors_noted(run, "The driver failed as the check freed the GPUs."):
+            with run.errors_noted("The driver failed as the check freed the GPUs."):
                 run.node.release()
-            with _errors_noted(run, _UNREAD):
+            with run.errors_noted(_UNREAD):
                 note_health(run, "after")
-            with _errors_noted(run, PORTS_UNREAD):
+            with run.errors_noted(PORTS_UNREAD):
                 note_ports(run.record, run.node.read_ports(), run.node.now_s() - ports_read_s)
         _finish(step, outcome, started_s)
         run.save()
+
+
+def _start_contexts(run: Run) -> None:
+    """Step `links` needs one on every usable GPU, waits for them, and meets whatever went wrong."""
+    with run.errors_noted("The GPUs couldn't be opened."):
+        run.node.reserve(run.record.usable_gpus(), device_bytes=0, pinned_bytes=0)
 
 
 def _finish(step: Step, outcome: Step, started_s: float) -> None:
@@ -115,13 +122,3 @@ def _attempt(run: Run, name: StepName) -> Step:
             run.note_fault(error)
         return Step(name=name, status="failed", reason=str(error))
     return Step(name=name, status="done")
-
-
-@contextmanager
-def _errors_noted(run: Run, consequence: str) -> Iterator[None]:
-    try:
-        yield
-    except NodeFault as fault:
-        run.note_fault(fault)
-    except UnavailableError as error:
-        run.omit(f"{consequence} {error}", blocks_pass=True)

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from ctypes import c_void_p
 from functools import partial
 
 from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.deadline import SET_UP, DriverError
-from gpuproof.node.cuda.device import Device, Scratch
+from gpuproof.node.cuda.device import Scratch
 from gpuproof.node.cuda.fp8 import WORKSPACE_BYTES, plan_fp8_product
 from gpuproof.node.cuda.kernels import OPERAND_BITS, Pattern
 from gpuproof.node.cuda.libraries import Cublas, Factors
@@ -28,9 +29,8 @@ _REPEAT_S = 0.05
 
 
 class Arithmetic:
-    def __init__(self, device: Device, cublas: Cublas) -> None:
-        self._cublas, self._stream = cublas, Stream(device)
-        self._handle = cublas.open(self._stream)
+    def __init__(self, cublas: Cublas, stream: Stream, handle: c_void_p) -> None:
+        self._cublas, self._stream, self._handle = cublas, stream, handle
 
     def check(self) -> list[ProductCheck]:
         checks = []

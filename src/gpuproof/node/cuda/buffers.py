@@ -45,8 +45,10 @@ class Buffers:
         self._unbound: set[int] = set()
 
     def reserve(self, gpus: Sequence[int], device_bytes: int, pinned_bytes: int, pageable_bytes: int) -> Reservation:
+        """Where no bytes are asked for, the GPUs' contexts are started and not waited for."""
         self.release()
-        if not gpus:
+        if not gpus or not (device_bytes or pinned_bytes or pageable_bytes):
+            self._devices.start_contexts(gpus)
             return Reservation(0, 0)
         self._devices.open(gpus)
         asked_bytes = len(gpus) * (pinned_bytes + pageable_bytes)

@@ -33,12 +33,12 @@ class Scratch(ExitStack):
 
 
 class Device:
-    def __init__(self, index: int, ordinal: int) -> None:
-        self.index, self.ordinal = index, ordinal
+    def __init__(self, index: int, ordinal: int, context: Any) -> None:
+        """`context` is from `retain_context`, and is released when the device closes."""
+        self.index, self.ordinal, self.context = index, ordinal, context
         self.on_close = ExitStack()
         current.gpus = (index,)
         self._handle = call(cu.cuDeviceGet, ordinal)
-        self.context = call(cu.cuDevicePrimaryCtxRetain, self._handle, allowance=SET_UP)
         self.on_close.callback(call, cu.cuDevicePrimaryCtxRelease, self._handle, allowance=SET_UP)
         call(cu.cuCtxSetCurrent, self.context)
         self.multiprocessors: int = self.attribute("MULTIPROCESSOR_COUNT")
@@ -98,6 +98,12 @@ class Device:
 
     def close(self) -> None:
         self.on_close.close()
+
+
+def retain_context(index: int, ordinal: int) -> Any:
+    """Make the GPU's primary context. It becomes current on no thread, so the caller's can do no other work yet."""
+    current.gpus = (index,)
+    return call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, ordinal), allowance=SET_UP)
 
 
 def attribute(handle: object, name: str) -> int:

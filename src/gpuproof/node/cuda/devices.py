@@ -1,10 +1,12 @@
 """The GPUs that have been asked to work, and their access to each other."""
 
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import permutations
+from typing import Any
 
 from gpuproof.node.cuda.deadline import SET_UP, DriverError
-from gpuproof.node.cuda.device import Device, for_each
+from gpuproof.node.cuda.device import Device, for_each, retain_context
 from gpuproof.node.cuda.driver import call, cu
 from gpuproof.node.cuda.stream import Stream, finish
 
@@ -16,11 +18,21 @@ class Devices:
         """`before_unmapping` must end whatever else relies on peer access."""
         self._ordinals, self._before_unmapping = ordinals, before_unmapping
         self._devices: dict[int, Device] = {}
+        self._started: dict[int, Future[Any]] = {}
         self._streams: dict[int, list[Stream]] = {}
         self._mapped: set[_Pair] = set()
 
     def __getitem__(self, gpu: int) -> Device:
         return self._devices[gpu]
+
+    def start_contexts(self, gpus: Iterable[int]) -> None:
+        """Have them made in the background. `open` waits for them, and raises their errors."""
+        # The driver makes one at a time anyway, and one thread leaves the other CPUs to the test that runs meanwhile.
+        pool = ThreadPoolExecutor(1)
+        for gpu in gpus:
+            if gpu not in self._devices and gpu not in self._started:
+                self._started[gpu] = pool.submit(retain_context, gpu, self._ordinals[gpu])
+        pool.shutdown(wait=False)
 
     def open(self, gpus: Iterable[int]) -> None:
         """Make the contexts that don't exist yet."""
@@ -53,10 +65,13 @@ class Devices:
             self[gpu].call(cu.cuCtxDisablePeerAccess, self[peer].context, allowance=SET_UP, accept=accept)
 
     def close(self) -> None:
+        """Contexts that were started and never opened, as after Ctrl-C, end with the process."""
         for_each(self._devices, lambda gpu: self._devices[gpu].close())
 
     def _open(self, gpu: int) -> None:
-        device = self._devices[gpu] = Device(gpu, self._ordinals[gpu])
+        ordinal, started = self._ordinals[gpu], self._started.pop(gpu, None)
+        context = started.result() if started else retain_context(gpu, ordinal)
+        device = self._devices[gpu] = Device(gpu, ordinal, context)
         stream = Stream(device)
         self._streams[gpu] = [stream]
         # A kernel's first launch may load it, which waits for the GPU and so mustn't happen behind a gate.

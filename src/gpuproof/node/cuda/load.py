@@ -3,12 +3,13 @@
 import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from ctypes import c_void_p
 from dataclasses import replace
 from itertools import cycle
 from math import ceil
 
 from gpuproof.node.cuda.deadline import SET_UP
-from gpuproof.node.cuda.device import Device, Scratch
+from gpuproof.node.cuda.device import Scratch
 from gpuproof.node.cuda.kernels import OPERAND_BITS, Pattern
 from gpuproof.node.cuda.libraries import Cublas, Factors
 from gpuproof.node.cuda.memory import too_little_memory
@@ -29,12 +30,11 @@ _ACTIVITY = "Matrix products"
 class Load:
     """Runs on a thread of its own, and can be started again once stopped."""
 
-    def __init__(self, device: Device, cublas: Cublas) -> None:
-        self._cublas, self._stream = cublas, Stream(device, in_background=True)
-        self._handle = cublas.open(self._stream)
+    def __init__(self, cublas: Cublas, stream: Stream, handle: c_void_p) -> None:
+        self._cublas, self._stream, self._handle = cublas, stream, handle
         # Made now, since the load's thread may start while a copy waits behind a gate.
         self._events = self._stream.events(3 * _MOST_BATCHES)
-        self._data_type = load_type(device.compute_capability)
+        self._data_type = load_type(stream.device.compute_capability)
         self._memory = Scratch()
         self._stopping = threading.Event()
         self._running: Future[None] | None = None

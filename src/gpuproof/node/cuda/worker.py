@@ -1,8 +1,8 @@
 """All the CUDA work of a node. It lives in a child process, and ends with it after any hang or driver error."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from ctypes import c_void_p
 from functools import cached_property
 from math import inf
 from uuid import UUID
@@ -19,7 +19,9 @@ from gpuproof.node.cuda.driver import BINDINGS_VERSION, call, cu, start_cuda
 from gpuproof.node.cuda.libraries import Cublas, Nccl
 from gpuproof.node.cuda.load import Load
 from gpuproof.node.cuda.sensors import NvmlSensors
+from gpuproof.node.cuda.stream import Stream
 from gpuproof.node.cuda.visible import Offer, match
+from gpuproof.node.linux import allowances
 from gpuproof.node.protocol import (
     CollectiveTimes,
     Copy,
@@ -44,7 +46,7 @@ class Worker:
         count = call(cu.cuDeviceGetCount)
         self._offers = [_offer(ordinal, count) for ordinal in range(count)]
         self._loads: dict[int, Load] = {}
-        self._arithmetic: dict[int, Arithmetic] = {}
+        self._matmul_streams: dict[int, tuple[Stream, c_void_p]] = {}
         self._collectives: Collectives | None = None
         self._sensors: NvmlSensors | None = None
         self._versions = {"cuda-bindings": BINDINGS_VERSION}
@@ -93,7 +95,7 @@ class Worker:
 
         def prepare(gpu: int) -> None:
             if gpu not in self._loads:
-                self._loads[gpu] = Load(self._devices[gpu], cublas)
+                self._loads[gpu] = Load(cublas, *self._matmul_stream(gpu))
             self._loads[gpu].prepare()
 
         try:
@@ -108,13 +110,7 @@ class Worker:
     def check_arithmetic(self, gpus: Sequence[int]) -> dict[int, list[ProductCheck]]:
         cublas = self._cublas
         self._open_apart(gpus)
-
-        def check(gpu: int) -> list[ProductCheck]:
-            if gpu not in self._arithmetic:
-                self._arithmetic[gpu] = Arithmetic(self._devices[gpu], cublas)
-            return self._arithmetic[gpu].check()
-
-        return for_each(gpus, check)
+        return for_each(gpus, lambda gpu: Arithmetic(cublas, *self._matmul_stream(gpu)).check())
 
     def read_load(self) -> dict[int, LoadProgress]:
         return {gpu: load.read() for gpu, load in sorted(self._loads.items()) if load.is_running}
@@ -123,12 +119,8 @@ class Worker:
         for_each([gpu for gpu in gpus if gpu in self._loads], lambda gpu: self._loads[gpu].stop())
 
     def free_shared_memory_bytes(self) -> float:
-        try:
-            usage = shutil.disk_usage("/dev/shm")
-        except OSError:
-            return 0
-        # A tmpfs without a limit gives its size as 0.
-        return usage.free if usage.total else inf
+        free_bytes = allowances.free_shared_memory_bytes()
+        return inf if free_bytes == "unlimited" else free_bytes or 0
 
     def run_collective(self, operation: Operation, gpus: Sequence[int], size_bytes: int, count: int) -> CollectiveTimes:
         if self._collectives is None:
@@ -150,6 +142,13 @@ class Worker:
         cublas = Cublas()
         self._versions[cublas.title] = cublas.version
         return cublas
+
+    def _matmul_stream(self, gpu: int) -> tuple[Stream, c_void_p]:
+        """With its cuBLAS handle, which is slow to make. The load and the other data types never run together."""
+        if gpu not in self._matmul_streams:
+            stream = Stream(self._devices[gpu], in_background=True)
+            self._matmul_streams[gpu] = stream, self._cublas.open(stream)
+        return self._matmul_streams[gpu]
 
     def _time_memory(self, gpu: int, count: int) -> MemoryTimes:
         """Products between the copies would be timed with them. The heat sink doesn't cool in so short a pause."""

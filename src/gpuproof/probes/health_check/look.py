@@ -1,17 +1,16 @@
 """One look at all that a node's drivers report."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 
 from gpuproof.analysis.health.sensor_faults import sensors_raise_doubt
 from gpuproof.analysis.telemetry.occurrence import SUSTAINED_S
-from gpuproof.errors import UnavailableError
 from gpuproof.node.monitor import Monitor
 from gpuproof.node.protocol import NodeFault, Reading
 from gpuproof.probes.ports import PORTS_UNREAD, note_ports
 from gpuproof.probes.readings import series_from_readings
+from gpuproof.probes.run import errors_noted, incident_of
 from gpuproof.record.record import Record
-from gpuproof.record.run import Incident, Omission
 
 _SAMPLE_EVERY_S = 0.5
 _SAMPLES_IN_DOUBT = round(SUSTAINED_S / _SAMPLE_EVERY_S) + 1
@@ -23,23 +22,20 @@ _SLOW_START = " Without persistence mode (`nvidia-smi -pm 1`), a healthy driver 
 def look_at_node(monitor: Monitor, record: Record) -> None:
     """Whatever one driver does, what the others say is kept."""
     record.host = monitor.host()
-    with errors_noted(record, "The GPUs couldn't be read."):
+    note_fault = partial(_note_fault, record)
+    with errors_noted(record, "The GPUs couldn't be read.", note_fault):
         _look_at_gpus(monitor, record)
-    with errors_noted(record, PORTS_UNREAD):
+    with errors_noted(record, PORTS_UNREAD, note_fault):
         note_ports(record, monitor.read_ports())
-    with errors_noted(record, "The driver couldn't be closed."):
+    with errors_noted(record, "The driver couldn't be closed.", note_fault):
         monitor.close()
 
 
-@contextmanager
-def errors_noted(record: Record, consequence: str) -> Iterator[None]:
-    try:
-        yield
-    except NodeFault as fault:
-        detail = fault.detail + (_SLOW_START if "nvmlInit" in fault.detail else "")
-        record.incidents.append(Incident(kind=fault.kind, gpus=fault.gpus, detail=detail))
-    except UnavailableError as error:
-        record.omissions.append(Omission(text=f"{consequence} {error}", blocks_pass=True))
+def _note_fault(record: Record, fault: NodeFault) -> None:
+    incident = incident_of(fault, None)
+    if "nvmlInit" in fault.detail:
+        incident.detail += _SLOW_START
+    record.incidents.append(incident)
 
 
 def _look_at_gpus(monitor: Monitor, record: Record) -> None:

@@ -18,6 +18,8 @@ from gpuproof.units import GB
 # Figures should be within 2%. The fixed cost of a copy takes up to 0.6% of that.
 _STRAY_SHARE = 0.012
 _MORE_SAMPLES = 6
+# The most that a gate holds. Each round also pays for a warm-up, and for writing and checking its data.
+_SAMPLES_OF_A_FULL_ROUND = 12
 _MAX_PASSES = 3
 # Figures of one kind count as alike within this many deviations of a sample, and it takes five to show their rate.
 _LIKE_DEVIATIONS = 5
@@ -51,7 +53,7 @@ def _prolong_two_way_host_copies(bench: Bench, survey: LinkSurvey, end_s: float)
             return
         if _needs_longer(measurement.transfer, len(bench.gpus)):
             before_s = _sampled_s(measurement.transfer)
-            bench.add_samples(measurement, _MORE_SAMPLES)
+            bench.add_samples(measurement, _MORE_SAMPLES if len(bench.gpus) > _FEW_GPUS else _SAMPLES_OF_A_FULL_ROUND)
             # Copies that hung, or that never ran together, gain nothing from another try.
             if _sampled_s(measurement.transfer) > before_s:
                 wanting.append(measurement)
