@@ -34,8 +34,8 @@ def retest_of(judgement: Judgement, network: Network, *, verbose: bool) -> Retes
         return Retest(count_of(len(diagnosis.retest), "node"), advice, "")
     if not verbose and len(command) > _LONGEST_COMMAND:
         return Retest(hosts, "--verbose gives the command that tests them again.", "")
-    beside = ", beside sound nodes" if diagnosis.retest_partners else ""
-    return Retest(hosts, f"To test them again{beside} (with Slurm, write --slurm for --ssh):", command)
+    beside = " beside sound nodes" if diagnosis.retest_partners else ""
+    return Retest(hosts, f"Test them again{beside}, with --ssh, --slurm or --kubernetes:", command)
 
 
 def retest_command(judgement: Judgement, network: Network) -> str:
