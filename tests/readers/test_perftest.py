@@ -1,8 +1,10 @@
+import re
 from itertools import combinations
 
 import pytest
 
 import gpuproof
+from gpuproof.record.redact import redacted
 
 HEADER = " #bytes     #iterations    BW peak[{0}/sec]    BW average[{0}/sec]   MsgRate[Mpps]\n"
 LATENCY = (
@@ -41,6 +43,7 @@ def flows(result):
     ("text", "gb_s", "test"),
     [
         (run(392), 49, "ib_write_bw"),
+        (run(392).replace("0.00", "inf"), 49, "ib_write_bw"),
         (run(1000, unit="MB"), 1.048576, "ib_write_bw"),
         (run(1000, unit="MiB", title="Send BW"), 1.048576, "ib_send_bw"),
         (run(784, title="RDMA_Read Bidirectional BW"), 49, "ib_read_bw both ways"),
@@ -128,6 +131,11 @@ def test_client_and_server_are_one_flow(judged, files):
     result = judged(files | {"ibstat.txt": listing()})
     assert flows(result) == [("node1", "mlx5_0", "node2", "mlx5_3")]
     assert result.faults == {"slow-port": ["node1/mlx5_0", "node2/mlx5_3"]}
+
+
+def test_redaction_hides_both_ends(read):
+    record = read(f"me@node1:~$ ib_write_bw -F 192.0.2.7\n{CLIENT}")
+    assert re.findall("node1|192.0", redacted(record).model_dump_json()) == []
 
 
 def test_client_and_server_may_print_into_one_terminal(read):

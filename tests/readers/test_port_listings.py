@@ -133,6 +133,17 @@ def test_a_host_that_agrees_with_itself_is_held_against_the_others(judged, odd, 
     assert judged({"node6.txt": rails(), "node7.txt": odd, "node8.txt": rails()}).faults == faults
 
 
+def test_a_line_that_a_newer_version_adds_is_only_noted(read):
+    (note,) = read(f"$ ibstat\n{rails()}\t\tEffective speed: 400\n").omissions
+    assert not note.blocks_pass
+
+
+def test_other_files_in_the_hosts_folders_are_never_merged(judged, sample):
+    files = {f"{host}/ibstat.txt": text for host, text in HOSTS.items()}
+    with pytest.raises(gpuproof.InputError, match="only subfolders"):
+        judged(files | {"node6/dmesg.txt": sample("kernel-log.txt")})
+
+
 def test_two_looks_at_one_host_are_one_host(judged):
     assert judged({"before.txt": rails(down=[2]), "after.txt": rails()}).faults == {"port-down": ["mlx5_2"]}
 

@@ -132,7 +132,8 @@ def _in_gbit_s(rates_gb_s: Sequence[float]) -> str:
 
 def _suspects(slow: Sequence[RdmaTest], sound: Sequence[RdmaTest]) -> list[str]:
     """Both ends of each slow run, but for one that reached its rate with another partner."""
-    proven = {end.part for test in sound if test not in slow for end in (test.local, test.remote) if end.port}
+    slow_runs = set(map(id, slow))
+    proven = {end.part for test in sound if id(test) not in slow_runs for end in (test.local, test.remote) if end.port}
     return sorted({part for test in slow for part in set(_parts_of(test)) - proven or _parts_of(test)})
 
 
@@ -141,15 +142,16 @@ def _figures(test: RdmaTest, yardsticks: dict[Yardstick, float]) -> Iterator[Fig
     rows = [row for row in test.rows if row.size_bytes >= LEAST_BANDWIDTH_BYTES and row.gb_s is not None]
     rates_gb_s = without_lone_dips([row.gb_s or 0 for row in rows])
     conditions = conditions_of(test.origin, two_way=test.is_both_ways, loopback=test.is_loopback)
-    best_gb_s = max(rates_gb_s, default=0)
+    best = max(range(len(rows)), key=rates_gb_s.__getitem__, default=0)
     for number, (row, gb_s) in enumerate(zip(rows, rates_gb_s, strict=True)):
         figure = Figure(RDMA_BANDWIDTH, (), gb_s, test.origin, conditions, None, id(test))
         figure.detail = f"at {format_size(row.size_bytes)}"
-        if number == rates_gb_s.index(best_gb_s):
+        if number == best:
             figure.yardsticks |= yardsticks
-        elif number > rates_gb_s.index(best_gb_s) or row.size_bytes == rows[-1].size_bytes:
-            is_repeated = row.size_bytes == rows[rates_gb_s.index(best_gb_s)].size_bytes
-            figure.yardsticks[Yardstick.EARLIER if is_repeated else Yardstick.SMALLER_SIZES] = best_gb_s
+        elif row.size_bytes == rows[best].size_bytes:
+            figure.yardsticks[Yardstick.EARLIER] = rates_gb_s[best]
+        elif row.size_bytes > rows[best].size_bytes:
+            figure.yardsticks[Yardstick.SMALLER_SIZES] = rates_gb_s[best]
         else:
             # The rate was still rising with the size.
             continue

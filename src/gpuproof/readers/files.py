@@ -139,7 +139,8 @@ def _one_record(found: list[FileRecord], folders_of_folders: Sequence[Entry]) ->
     from gpuproof.readers.network.cluster import sort_by_host
 
     of_network, by_host = sort_by_host(found)
-    of_one_host = [part for part in of_network if part.record.gpus and not part.record.network and not is_job_log(part)]
+    others = [part.record for part in of_network if not part.record.network and not is_job_log(part)]
+    of_one_host = [record for record in others if record.gpus or record.xids or record.events]
     if tell_of_a_job(found) and not any(part.record.network for part in found):
         # There, every kind of file is sorted by its host.
         return _of_node_or_job(found, folders_of_folders)

@@ -107,7 +107,8 @@ def _runs_of(parts: Sequence[Record], names: Sequence[str]) -> list[Run]:
                     item.run += len(runs)
         if not part.runs:
             paths = [claim.model_copy() for claim in part.topology]
-            part.runs = [Run(file=name, steps=part.steps, gpus=deepcopy(part.gpus), topology=paths)]
+            gpus = [gpu.model_copy() for gpu in part.gpus]
+            part.runs = [Run(file=name, steps=part.steps, gpus=gpus, topology=paths)]
             part.runs[0].is_health_check = part.health_check is not None
         runs += part.runs
     return runs
@@ -176,7 +177,7 @@ def _difference(known: Gpu, gpu: Gpu) -> str | None:
 def _absorb(node: Record, part: Record) -> None:
     known = {gpu.index: gpu for gpu in node.gpus}
     for gpu in part.gpus:
-        twin = _fill(known.setdefault(gpu.index, deepcopy(gpu)), deepcopy(gpu))
+        twin = _fill(known.setdefault(gpu.index, gpu), gpu)
         twin.model = fuller_model(twin.model, gpu.model)
     node.gpus = [known[index] for index in sorted(known)]
     _fill(node.host, part.host)

@@ -89,16 +89,17 @@ class Document:
 
     def count(self, *line_indices: int) -> int:
         """How many of the file's lines these stand for."""
-        return sum(1 + self.repeats.get(self._place(index), 0) for index in line_indices)
+        return sum(1 + self.repeats.get(self.place(index), 0) for index in line_indices)
 
-    def _place(self, line_index: int) -> int:
+    def place(self, line_index: int) -> int:
+        """Its index in the file."""
         return self.places[line_index] if self.places else line_index
 
     def origin(self, line_index: int | None = None) -> Origin:
         """The place of `lines[line_index]`."""
         if line_index is None:
             return Origin(file=self.name)
-        return Origin(file=self.name, line=self._place(line_index) + 1)
+        return Origin(file=self.name, line=self.place(line_index) + 1)
 
     def note(self, text: str, line_index: int | None = None) -> Omission:
         """Something that is left out, and can hide no fault."""

@@ -55,7 +55,7 @@ _HOUSEKEEPING = re.compile(
 # The tools that are read, and what may start one or show its output: a launcher, a script or a pager.
 _MAY_RUN_A_TOOL = re.compile(
     r"smi|dcgm|rocm|ccl|_perf|bandwidth|burn|transferbench|dmesg|journalctl|run|exec|docker|kubectl|python|sh\b|\$|/"
-    r"|\b(?:cat|tail|head|grep|less|more|curl|make)\b",
+    r"|\bib(?:stat|v_dev|_)|\b(?:cat|tail|head|grep|less|more|curl|make)\b",
     re.I,
 )
 

@@ -29,7 +29,7 @@ def split_gathered(document: Document) -> tuple[dict[str, Document], Document] |
             return None
         if formats:
             # Hosts that printed the same share a heading.
-            by_host |= {host: _excerpt(document, lines) for host in _expanded(hosts)}
+            by_host |= {host: replace(own) for host in _expanded(hosts)}
             taken.update(lines)
     if len(by_host) < 2:
         return None
@@ -67,6 +67,6 @@ def _after_labels(document: Document) -> dict[str, _Lines]:
 
 
 def _excerpt(document: Document, lines: _Lines) -> Document:
-    places = [(document.origin(index).line or 1) - 1 for index in lines]
+    places = [document.place(index) for index in lines]
     text = "".join(f"{line}\n" for line in lines.values())
     return replace(document, text=text, places=[*places, max(places, default=0)], whole=True, fences=())

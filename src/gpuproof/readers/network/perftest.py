@@ -97,6 +97,8 @@ def _rows(run: ToolRun, ways: int) -> Iterator[tuple[Line, RdmaRow]]:
 
 
 def _row(cells: dict[str, str], is_whole: bool, ways: int) -> RdmaRow | None:
+    # The peak isn't used, and a coarse clock makes it `inf`.
+    cells = {name: cell for name, cell in cells.items() if not name.startswith("bw peak")}
     figures = {name: value for name, cell in cells.items() if (value := figure(cell)) is not None}
     if not is_whole or len(figures) < len(cells) or "bytes" not in figures:
         return None
