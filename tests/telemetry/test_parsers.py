@@ -32,6 +32,7 @@ CELLS = [
     ("power.draw", "power_w", {"250,5 W": 250.5, "1.250,5 W": 1250.5, "1.250 W": 1250, "[N/A]": nan, "ERR!": nan}),
     ("clocks.sm", "clock_mhz", {"1980": 1980, "1980.5": 1980.5, "": nan, "\u2014": nan, "None": nan}),
     ("clocks.sm", "clock_mhz", {"1980": 1980, "0x10": 16}),
+    ("clocks.sm", "clock_mhz", {"1980 MHz": 1980, "5. MHz": 5, ".5 MHz": 0.5, "9" * 400: inf}),
     ("index", "index", {"3": 3, "3.0": 3, "cuda:3": 3, "-1": -1, "1.5": nan, "x": nan}),
     ("throttle_reasons", "bits", {"0x0000000000000004": 4, "0xF000000000000021": 32, "64.0": 64, "-4": nan}),
     ("throttle_reasons", "bits", {"SwPowerCap": 4, "HwSlowdown|power brake": 0x88, "None": 0, "[N/A]": nan}),
