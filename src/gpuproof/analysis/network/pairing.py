@@ -95,7 +95,11 @@ class Pairing:
         group, is_proven = self._switches.group, self._on(rail, self._ports.is_full_partner)
         is_new = is_suspect & (self._on(rail, self._ports.retests) == 0)
         for node in self._shuffled(is_suspect, first=~is_new):
-            is_mate = waiting & self._switches.is_placed & (group == group[node]) & (is_proven | is_suspect)
+            # Slow ports with one rate look like a switch, and would be paired with each other for ever.
+            may_be_slow_port = self._switches.is_held_back[node] and not is_new[node]
+            is_mate = waiting & self._switches.is_placed & (group == group[node])
+            is_mate &= is_proven if may_be_slow_port else is_proven | is_suspect
+            is_mate[node] = waiting[node]
             # Two new suspects prove each other, which leaves the proven ports for those that have failed a retest.
             costs = tried[node] + _TELLS_LITTLE * (~is_new if is_new[node] else ~is_proven)
             for couple in self._pair(node, costs, is_mate):

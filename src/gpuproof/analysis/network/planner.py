@@ -130,6 +130,9 @@ class _Planner:
         has_thin_uplink = (inference.switches.is_held_back & self._trials.nodes_with(inference.ports.has_risen)).any()
         if has_thin_uplink and not self._is_oversubscribed and rounds.count("uplinks") < _ROUNDS_BEFORE_MORE_RETESTS:
             return self._uplinks_round() if "ports" in rounds else self._plan("ports", self._pairing.retests)
+        has_retested_all = not (inference.ports.is_suspect & (inference.ports.retests == 0) & self._can_take_part).any()
+        if has_retested_all and not inference.fabric.are_groups_whole and rounds[-3:] == ["ports"] * 3:
+            return self._uplinks_round()
         return self._plan("ports", self._pairing.retests)
 
     def _load_uplinks(self) -> Plan | None:

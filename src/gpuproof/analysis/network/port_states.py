@@ -15,6 +15,8 @@ from gpuproof.record.telemetry import Floats
 # A rate this near to a port's best is the same rate.
 _SAME_RATE_SHARE = 0.88
 _LEAST_PARTNERS = 2
+# On an oversubscribed fabric, shares vary with how many of a switch's nodes happen to be paired with each other.
+_LOW_OF_USUAL_SHARE = 0.65
 # On an oversubscribed fabric, a retest may share an uplink by chance. The worst case is a switch of 4 nodes with an
 # uplink of one port, where each other flow has two ends that may lie beside either end of this one.
 _NEIGHBOURS_PER_FLOW = 2 * 2 * 3
@@ -58,6 +60,7 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
     is_loaded = trials.is_under_load & is_valid & ~trials.has_failed
     usual_share = _usual_shares(trials, is_loaded, is_full_partner)
     has_risen = _best_shares(trials, is_loaded) < _SAME_RATE_SHARE * best_share
+    loaded_share = _median_shares(trials, is_loaded)
 
     # These two have a flag for each end of each trial.
     has_full_partner = is_full_partner[ports[:, ::-1]]
@@ -68,12 +71,17 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
     else:
         is_settled = _has_enough_partners(trials, is_at_its_best, is_full_partner)
         is_retest = is_at_its_best & ~trials.is_under_load[:, None] & _had_proven_partner(trials)
-        is_settled &= _uplinks_are_ruled_out(trials, is_retest, has_risen, usual_share, are_under_one_switch)
+        is_no_uplink = _retests_were_quiet(trials, is_retest, has_risen, usual_share)
+        # A thin uplink may carry less than one port, so that a port behind it is slow even alone.
+        is_no_uplink &= ~(has_risen & (loaded_share < np.tile(low_shares(usual_share), trials.node_count)))
+        if are_under_one_switch is not None:
+            is_no_uplink[ports[is_retest & are_under_one_switch[:, None]]] = True
+        is_settled &= is_no_uplink
     is_slow = exists & ~is_proven & ~is_hung & is_settled
 
     return PortStates(
         best_share=best_share,
-        loaded_share=_median_shares(trials, is_loaded),
+        loaded_share=loaded_share,
         usual_share=usual_share,
         retests=np.bincount(ports[~trials.is_under_load].ravel(), minlength=trials.port_count),
         is_proven=is_proven,
@@ -105,9 +113,7 @@ def _had_proven_partner(trials: Trials) -> Flags:
     return np.asarray(proven_in_round[trials.ports[:, ::-1]] < trials.round[:, None])
 
 
-def _uplinks_are_ruled_out(
-    trials: Trials, is_retest: Flags, has_risen: Flags, usual_share: Floats, are_under_one_switch: Flags | None
-) -> Flags:
+def _retests_were_quiet(trials: Trials, is_retest: Flags, has_risen: Flags, usual_share: Floats) -> Flags:
     """For each port, whether the retests at its best rate show that no uplink set that rate."""
     other_flows = np.bincount(trials.moment)[trials.moment] - 1
     chance_of_sharing = np.clip(_NEIGHBOURS_PER_FLOW * other_flows / trials.node_count, _LEAST_CHANCE_OF_SHARING, 1)
@@ -118,10 +124,12 @@ def _uplinks_are_ruled_out(
 
     # Where most uplinks have room, a retest halves the load on a thin one, so a port behind it would have risen.
     is_steady = ~has_risen & (np.bincount(ports, minlength=trials.port_count) > 0)
-    is_ruled_out = np.where(np.tile(usual_share < 1, trials.node_count), is_unlikely_chance, is_steady)
-    if are_under_one_switch is not None:
-        is_ruled_out |= np.bincount(ports[are_under_one_switch[numbers]], minlength=trials.port_count) > 0
-    return is_ruled_out
+    return np.where(np.tile(usual_share < 1, trials.node_count), is_unlikely_chance, is_steady)
+
+
+def low_shares(usual_share: Floats) -> Floats:
+    """For each rail, the share under which a flow is slower than the usual load explains."""
+    return np.where(usual_share < 1, _LOW_OF_USUAL_SHARE * usual_share, SOUND_SHARE)
 
 
 def _hung_ports(trials: Trials) -> Flags:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuproof.analysis.network.clustering import affinity_between, cluster
-from gpuproof.analysis.network.port_states import PortStates
+from gpuproof.analysis.network.port_states import PortStates, low_shares
 from gpuproof.analysis.network.shared_rates import OwnRates
 from gpuproof.analysis.network.thresholds import SOUND_SHARE
 from gpuproof.analysis.network.trials import Flags, Integers, Trials, count_partners
@@ -22,8 +22,6 @@ _RAREST_FAST_SHARE = 0.05
 _LEAST_WEIGHT_OF_FAST = 0.1
 _SURELY_TOGETHER = 2.5
 
-# On an oversubscribed fabric, shares vary with how many of a switch's nodes happen to be paired with each other.
-_LOW_OF_USUAL_SHARE = 0.65
 _BLAME_PASSES = 20
 # A node's ports usually hang under switches that are alike, so its other rails count as a few more trials.
 _TRIES_FROM_OTHER_RAILS = 3
@@ -65,8 +63,7 @@ def switches_of(trials: Trials, states: PortStates) -> Switches:
     is_telling &= trials.is_under_load | states.is_proven[trials.ports].all(axis=1)
 
     is_loaded = is_telling & trials.is_under_load
-    low_share = np.where(states.usual_share < 1, _LOW_OF_USUAL_SHARE * states.usual_share, SOUND_SHARE)
-    is_low = is_telling & is_congested & (trials.share < low_share[trials.rail])
+    is_low = is_telling & is_congested & (trials.share < low_shares(states.usual_share)[trials.rail])
     is_crowded = is_loaded & (np.bincount(trials.moment, is_low)[trials.moment] >= 2)
     is_port_held_back = _held_back_ports(trials, is_crowded, is_low & is_crowded)
     is_held_back = trials.nodes_with(is_port_held_back)

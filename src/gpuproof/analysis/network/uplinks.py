@@ -72,7 +72,7 @@ def fabric_of(trials: Trials, states: PortStates, switches: Switches) -> Fabric:
     if held_back and is_free.sum() >= _LEAST_TIMES_AS_MANY_OTHERS * max(map(len, held_back)):
         explained_share = 1 - is_free[congested_ends].all(axis=1).mean()
         if explained_share >= _LEAST_EXPLAINED_SHARE and 2 * is_free.sum() >= is_seen.sum():
-            return _with_thin_uplinks(trials, switches, held_back, np.flatnonzero(is_free))
+            return _with_thin_uplinks(trials, states, switches, held_back, np.flatnonzero(is_free))
     if not _are_split(groups, is_crowded=bool(states.usual_share.min() < 1)):
         return _EVEN
     return _with_every_uplink_full(trials, states, switches, groups)
@@ -99,11 +99,16 @@ def _are_split(groups: list[Integers], *, is_crowded: bool) -> bool:
     return len(sizes) > 1 and (is_crowded or sum(sizes) > sum(map(len, groups)) / 2)
 
 
-def _with_thin_uplinks(trials: Trials, switches: Switches, held_back: list[Integers], free: Integers) -> Fabric:
+def _has_fast_ports(trials: Trials, states: PortStates, uplink: Uplink) -> Flags:
+    """For each rail. Without two, the nodes may only have ports that are equally slow."""
+    return np.asarray(trials.by_node_and_rail(states.is_proven)[uplink.nodes].sum(axis=0) >= 2)
+
+
+def _with_thin_uplinks(trials: Trials, states: PortStates, switches: Switches, held_back: list[Integers], free: Integers) -> Fabric:
     uplinks = _measure(trials, switches, held_back)
     thin = []
     for uplink in uplinks:
-        if rails := numbers_of(uplink.shares < SOUND_SHARE):
+        if rails := numbers_of((uplink.shares < SOUND_SHARE) & _has_fast_ports(trials, states, uplink)):
             thin.append(ThinUplink(uplink, rails, float(uplink.shares.min())))
     return Fabric("thin-uplinks", [*uplinks, Uplink(free, np.full(trials.rail_count, np.nan))], thin, 1.0, True)
 
@@ -124,13 +129,13 @@ def _with_every_uplink_full(trials: Trials, states: PortStates, switches: Switch
     thin = []
     for uplink in uplinks:
         shares = uplink.shares / np.maximum(usual_shares, 1e-9)
-        is_thin = shares < THIN_UPLINK_SHARE
+        is_thin = (shares < THIN_UPLINK_SHARE) & _has_fast_ports(trials, states, uplink)
         if are_whole:
             # A switch with more nodes than the others gives each less, through the same uplink.
             is_thin &= uplink.capacity_ports < THIN_UPLINK_SHARE * usual_capacities
         else:
             is_thin &= switches.is_held_back[uplink.nodes].mean() >= 0.5
-        if len(uplink.nodes) > 1 and is_thin.any():
+        if is_thin.any():
             thin.append(ThinUplink(uplink, numbers_of(is_thin), float(shares[is_thin].min())))
     return Fabric("oversubscribed", uplinks, thin, usual_share, are_whole)
 
