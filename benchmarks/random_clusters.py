@@ -25,9 +25,9 @@ class RandomCluster:
         return not self.planted and not self.thin_switches
 
 
-def random_cluster(seed: int, noise: float = 0.01, most_nodes: int = 1024) -> RandomCluster:
+def random_cluster(seed: int, noise: float = 0.01, most_nodes: int = 1024, least_nodes: int = 2) -> RandomCluster:
     draw = random.Random(seed)
-    node_count = round(math.exp(draw.uniform(math.log(2), math.log(most_nodes))))
+    node_count = round(math.exp(draw.uniform(math.log(least_nodes), math.log(most_nodes))))
     names = [f"node{number}" for number in range(1, node_count + 1)]
     shuffled = draw.sample(names, node_count)
     switch_size = draw.choice([size for size in (4, 8, 16, 32) if size == 4 or size <= node_count / 2])

@@ -119,10 +119,10 @@ SLOW_UPLINK = FindingKind("slow-uplink", "a slow uplink",
     "Look for links that are down or slow between their switch and the spine (`iblinkinfo`, or the switch's own "
     "status).", expected="uplinks that carry as much as the others", tool="ib_write_bw", sections="network")
 SLOW_PATH = FindingKind("slow-path", "a slow path between nodes",
-    "Trace the route between them (`ibtracert`), and read the error counters of the switches on it.",
+    "Trace the route between them (`ibtracert` or `traceroute`), and read the error counters of the switches on it.",
     expected="the rate of the other pairs", tool="ib_write_bw", sections="network")
 SLOW_PORT = FindingKind("slow-port", "a slow network port",
-    "Reseat its cable and its card, and read the errors on the switch's port (`mlxlink`, `perfquery`).",
+    "Reseat its cable and its card, and read the errors at both ends (`mlxlink`, or `ethtool -S` on Ethernet).",
     expected="the rate of like ports", tool="ib_write_bw", sections="network")
 SLOW_NODE = FindingKind("slow-node", "a slow node",
     "Compare its drivers, firmware, ACS and IOMMU settings with a sound node's: `gpuproof fleet` shows what differs.",

@@ -13,7 +13,7 @@ from gpuproof.analysis.problems import Sighting, report_sightings
 from gpuproof.analysis.subjects import Subject
 from gpuproof.record.finding import Severity
 from gpuproof.record.network import Endpoint, Network, NetworkNode
-from gpuproof.record.port_roles import commonest_rate, sort_ports
+from gpuproof.record.port_roles import LikePorts, commonest_rate, sort_ports
 from gpuproof.text import count_of, join_with_and, name_gpus, span
 
 _SOCKETS = "Socket"
@@ -54,18 +54,32 @@ def judge_attendance(ledger: Ledger, network: Network) -> None:
 def judge_node_ports(ledger: Ledger, network: Network) -> None:
     """Each port is held to the like ports of its node, and to the same rail on the other nodes."""
     sightings = list(_unlike_other_nodes(network))
+    with_unused_rails = []
     seen = {(sighting.problem.kind, *sighting.parts) for sighting in sightings}
     for node in network.nodes:
         in_use = [group for group in sort_ports(node.ports, node.gpu_count) if group.is_in_use]
         sightings += [
             each for each in port_sightings(in_use, node.name) if (each.problem.kind, *each.parts) not in seen
         ]
+        if network.transport == "nccl" and _has_unused_rails(node, in_use):
+            with_unused_rails.append(node.name)
     report_sightings(ledger, sightings)
+    if with_unused_rails:
+        text = f"Some rails of {name_nodes(with_unused_rails)}, which NCCL's settings or the visible GPUs leave out."
+        ledger.unjudged(Subject.PORTS, [], text)
     endpoints = [endpoint for node in network.nodes for endpoint in node.endpoints]
     if rates_gbit_s := [endpoint.gbit_s for endpoint in endpoints if endpoint.gbit_s]:
         down = sum(sighting.problem.kind is kinds.PORT_DOWN for sighting in sightings)
         result = Result(f"{len(endpoints):,} x {span(rates_gbit_s, 0)} Gb/s", f"{len(endpoints) + down:,} up")
         ledger.judged(Subject.PORTS, [], "reported", result)
+
+
+def _has_unused_rails(node: NetworkNode, in_use: Sequence[LikePorts]) -> bool:
+    """For a reason that the report gives nowhere else."""
+    if node.problem or node.busy_gpus or node.gpus_not_chosen:
+        return False
+    rails_gbit_s = sum(port.gbit_s or 0 for group in in_use if group.role == "rail" for port in group.ports)
+    return sum(endpoint.gbit_s or 0 for endpoint in node.endpoints) < rails_gbit_s
 
 
 def _unlike_other_nodes(network: Network) -> Iterator[Sighting]:
@@ -102,7 +116,7 @@ def _missing_rails(node: NetworkNode, usual_names: dict[int, str]) -> Iterator[S
         yield Sighting(LINK_DOWN, None, account, None, "a rail", None, node.name)
 
 
-def judge_routes(ledger: Ledger, network: Network, slow_parts: set[str]) -> None:
+def judge_routes(ledger: Ledger, network: Network, slow_parts: set[str], *, is_at_line_rate: bool) -> None:
     """A slower way that NCCL took fails where `slow_parts` shows that it cost something, and warns elsewhere."""
     endpoints = [endpoint for node in network.nodes for endpoint in node.endpoints]
     ways = sorted({endpoint.nccl_network for endpoint in endpoints if endpoint.nccl_network})
@@ -114,6 +128,11 @@ def judge_routes(ledger: Ledger, network: Network, slow_parts: set[str]) -> None
             on_sockets += _parts_of(node, [endpoint for endpoint in node.endpoints if endpoint not in on_rdma])
         through_host += _parts_of(node, [endpoint for endpoint in on_rdma if endpoint.uses_gpudirect is False])
         astray += [f"{node.name}/{endpoint.name}" for endpoint in on_rdma if _left_by_another_port(endpoint)]
+
+    is_staged = all(endpoint.uses_gpudirect is False for endpoint in endpoints)
+    if is_at_line_rate and is_staged:
+        # NCCL leaves it off where a GPU and its card share no PCIe switch, and here that cost nothing.
+        through_host = []
 
     def report(parts: list[str], kind: kinds.FindingKind, summary: str, evidence: str, advice: str = "") -> None:
         if parts:
@@ -140,7 +159,7 @@ def judge_routes(ledger: Ledger, network: Network, slow_parts: set[str]) -> None
     )
     if ways:
         is_direct = all(endpoint.uses_gpudirect for endpoint in endpoints)
-        result = Result(join_with_and(ways) + (", GPUDirect" if is_direct else ""))
+        result = Result(join_with_and(ways) + ", GPUDirect" * is_direct + ", no GPUDirect" * is_staged)
         ledger.judged(Subject.NETWORK_ROUTE, [], "reported", result)
     elif network.transport == "nccl" and network.is_finished and network.flows:
         ledger.unjudged(Subject.NETWORK_ROUTE, [], "Whether NCCL used RDMA and GPUDirect: its log didn't say.")

@@ -12,7 +12,6 @@ import numpy as np
 from gpuproof.analysis.network.inference import Inference, infer
 from gpuproof.analysis.network.pairing import Couple, Pairing, round_robin, turn_count
 from gpuproof.analysis.network.sound_nodes import ring_of_sound_nodes
-from gpuproof.analysis.network.thresholds import LEAST_SHARE_OF_LINE_RATE
 from gpuproof.analysis.network.trials import Flags
 from gpuproof.record.network import Network, Pair, Purpose
 
@@ -107,8 +106,7 @@ class _Planner:
 
     def _try_alone(self) -> Plan | None:
         """If no pair came near its line rate, either the ports are all slow or the uplinks were all full."""
-        has_reached_line_rate = self._trials.sound_gb_s >= LEAST_SHARE_OF_LINE_RATE * self._trials.line_gb_s
-        if has_reached_line_rate.all() or "ports" in self._network.rounds or self._trials.node_count < 4:
+        if self._trials.reaches_line_rate.all() or "ports" in self._network.rounds or self._trials.node_count < 4:
             return None
         if self._inference.ports.is_suspect.any():
             return None

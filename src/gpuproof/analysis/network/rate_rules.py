@@ -13,7 +13,7 @@ from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.network.corruption import corrupt_trials, corrupting_ports
 from gpuproof.analysis.network.inference import Inference
 from gpuproof.analysis.network.paths import OddPath
-from gpuproof.analysis.network.thresholds import LEAST_SHARE_OF_LINE_RATE
+from gpuproof.analysis.network.thresholds import FAILING_SHARE_OF_LINE_RATE
 from gpuproof.analysis.network.trials import Integers, count_partners, numbers_of
 from gpuproof.analysis.network.wording import finding_on, first_accounts, name_nodes, name_parts, rates
 from gpuproof.analysis.subjects import Subject
@@ -43,8 +43,8 @@ _SLOW_PORT = _Trouble(kinds.SLOW_PORT, "Traffic through {} is slow.")
 _SLOW_NODE = _Trouble(kinds.SLOW_NODE, "Traffic is slow on every port of {}.", "node")
 _SLOW_PATH = _Trouble(kinds.SLOW_PATH, "Traffic between {} is slow.", "pair")
 _HANGS = _Trouble(kinds.HANG, "Transfers to and from {} hang.", "part", _CABLE_ADVICE)
-_FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers to and from {} fail.", "part")
-_PATH_FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers between {} fail.", "pair")
+_FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers to and from {} fail.", "part", _CABLE_ADVICE)
+_PATH_FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers between {} fail.", "pair", kinds.SLOW_PATH.advice)
 _UNSTEADY = _Trouble(kinds.SLOW_PORT, "Traffic through {} is often slow.")
 
 
@@ -74,7 +74,10 @@ class RateRules:
                 ports_by_node[self._trials.node_of(port)].append(port)
         accounts: dict[_Trouble, dict[str, str]] = defaultdict(dict)
         for node, ports in ports_by_node.items():
-            if self._are_whole_node(ports):
+            # Where the rounds ran out before its last ports were settled, these were never fast either.
+            unsettled = [port for port in numbers_of(self._ports.is_suspect) if self._trials.node_of(port) == node]
+            if len(unsettled) < len(ports) and self._are_whole_node([*ports, *unsettled]):
+                self._explained.add(node)
                 trouble = self._trouble_of(ports, _SLOW_NODE)
                 accounts[trouble][node] = self._account(node, self._trials_of(ports), trouble)
                 continue
@@ -164,7 +167,7 @@ class RateRules:
     def _hold_to_line_rate(self) -> None:
         """Siblings can't show a fault that they all share."""
         trials = self._trials
-        is_slow_rail = (trials.sound_gb_s > 0) & (trials.sound_gb_s < LEAST_SHARE_OF_LINE_RATE * trials.line_gb_s)
+        is_slow_rail = (trials.sound_gb_s > 0) & (trials.line_gb_s > 0) & ~trials.reaches_line_rate
         is_blamed = self._ports.is_full_partner & np.tile(is_slow_rail, trials.node_count)
         ports = [port for port in numbers_of(is_blamed) if not self._is_explained(port)]
         if self._network.transport != "nccl" or not self._is_over or not ports:
@@ -175,8 +178,13 @@ class RateRules:
             text = f"{name_parts(parts, 'port')} had no sound partner. Test again, beside at least three sound nodes."
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
             return
-        account = f"The best pairs carry {best}, on ports of {line}. They are all alike, so no single one is to blame."
-        self._report(_SLOW_PORT if "/" in parts[0] else _SLOW_NODE, parts, parts, [account])
+        account = (
+            f"The best pairs carry {best}, on ports of {line}. They are all alike, so the cause may be a setting that "
+            "they share, or PCIe links that are slower than the ports."
+        )
+        is_far_under = (trials.sound_gb_s < FAILING_SHARE_OF_LINE_RATE * trials.line_gb_s)[is_slow_rail].any()
+        trouble = _SLOW_PORT if "/" in parts[0] else _SLOW_NODE
+        self._report(trouble, parts, parts, [account], "fail" if is_far_under else "warn")
 
     def _enter_rates(self) -> None:
         trials = self._trials
@@ -184,7 +192,7 @@ class RateRules:
         best_gb_s = (self._ports.best_share * np.tile(trials.sound_gb_s, trials.node_count))[was_measured]
         if not len(best_gb_s):
             return
-        has_line_rate = bool((trials.sound_gb_s >= LEAST_SHARE_OF_LINE_RATE * trials.line_gb_s).any())
+        has_line_rate = bool(trials.reaches_line_rate.any())
         has_line_rate |= self._network.transport == "nccl" and not np.isnan(trials.line_gb_s).all()
         if not has_line_rate and len(np.unique(trials.nodes)) < 3:
             text = "Two nodes have no others to be compared with, and no line rate applies. Test three or more."
@@ -227,9 +235,9 @@ class RateRules:
 
     def _trials_of(self, ports: Sequence[int]) -> Integers:
         is_own = np.asarray(np.isin(self._trials.ports, ports).any(axis=1))
-        if not self._ports.is_hung[list(ports)].any():
-            is_own &= self._ports.is_valid
-        return np.flatnonzero(is_own)
+        # A trial with another faulty port says less about these.
+        has_sound_partner = is_own & self._ports.is_proven[self._trials.ports].any(axis=1)
+        return np.flatnonzero(has_sound_partner if has_sound_partner.any() else is_own)
 
     def _are_whole_node(self, ports: Sequence[int]) -> bool:
         """With a single rail, nothing tells a node from its port, and the port is the likelier."""

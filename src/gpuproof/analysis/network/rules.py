@@ -32,14 +32,15 @@ def judge_network(ledger: Ledger, network: Network) -> NetworkDiagnosis:
         return NetworkDiagnosis()
 
     if is_own_test:
-        judge_routes(ledger, network, {trials.part_of(port) for port in numbers_of(inference.ports.is_slow)})
+        slow_parts = {trials.part_of(port) for port in numbers_of(inference.ports.is_slow)}
+        judge_routes(ledger, network, slow_parts, is_at_line_rate=bool(trials.reaches_line_rate.all()))
     RateRules(ledger, network, inference).judge()
     judge_uplinks(ledger, inference)
     all_reduce_gb_s = judge_all_reduce(ledger, network, inference)
 
     tested_pairs = len(np.unique(trials.nodes[:, 0] * trials.node_count + trials.nodes[:, 1]))
     possible_pairs = trials.node_count * (trials.node_count - 1) // 2
-    if tested_pairs < possible_pairs:
+    if 0 < tested_pairs < possible_pairs:
         text = f"{possible_pairs - tested_pairs:,} of the {possible_pairs:,} pairs of nodes, so a slow path may hide."
         ledger.unjudged(Subject.NETWORK_RATES, [], f"{text} `gpuproof network --all-pairs` tries them all.")
     retest, partners = _nodes_to_retest(ledger, network, inference)

@@ -6,6 +6,9 @@ SOUND_SHARE = 0.8
 LEAST_SHARE_OF_LINE_RATE = 0.72
 """For NCCL. Healthy pairs reach 78-96% of their ports' line rate, and one that is 30% slow at most 67%."""
 
+FAILING_SHARE_OF_LINE_RATE = 0.4
+"""Where all ports are alike, they only warn down to this: a GPU on PCIe 4 can fill half of a 400 Gb/s port."""
+
 THIN_UPLINK_SHARE = 0.7
 """Of what the other switches' uplinks carry. One that has lost half must be found."""
 

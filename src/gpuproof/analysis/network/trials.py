@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuproof.analysis.network.thresholds import SOUND_SHARE
+from gpuproof.analysis.network.thresholds import LEAST_SHARE_OF_LINE_RATE, SOUND_SHARE
 from gpuproof.record.network import Network, NetworkFlow, part_name
 from gpuproof.record.port_roles import commonest_rate
 from gpuproof.record.telemetry import Floats
@@ -70,6 +70,11 @@ class Trials:
     def moment(self) -> Integers:
         """Trials of one moment ran in one round on one rail, and so competed for the same uplinks."""
         return self.round * self.rail_count + self.rail
+
+    @property
+    def reaches_line_rate(self) -> Flags:
+        """For each rail. False where the line rate is unknown."""
+        return np.asarray(self.sound_gb_s >= LEAST_SHARE_OF_LINE_RATE * self.line_gb_s)
 
     def by_node_and_rail(self, of_each_port: NDArray[Any]) -> NDArray[Any]:
         return of_each_port.reshape(self.node_count, self.rail_count)

@@ -104,7 +104,9 @@ def _has_fast_ports(trials: Trials, states: PortStates, uplink: Uplink) -> Flags
     return np.asarray(trials.by_node_and_rail(states.is_proven)[uplink.nodes].sum(axis=0) >= 2)
 
 
-def _with_thin_uplinks(trials: Trials, states: PortStates, switches: Switches, held_back: list[Integers], free: Integers) -> Fabric:
+def _with_thin_uplinks(
+    trials: Trials, states: PortStates, switches: Switches, held_back: list[Integers], free: Integers
+) -> Fabric:
     uplinks = _measure(trials, switches, held_back)
     thin = []
     for uplink in uplinks:
