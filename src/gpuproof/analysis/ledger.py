@@ -130,13 +130,15 @@ class Ledger:
             key = subject.name.lower()
             omissions = [(gpus, omission) for about, gpus, omission in self._unjudged if about == subject]
             # Each later entry replaces the row of its part: a note, then a judgement, then a gap, then a fault.
-            entries = [(gpus, "unjudged", omission.text) for gpus, omission in omissions if not omission.blocks_pass]
-            entries += [(self._entries[subject].judged_gpus, "sound", "")] if subject in self._judged else []
-            entries += [(gpus, "unjudged", omission.text) for gpus, omission in omissions if omission.blocks_pass]
-            entries += [(set(each.gpus), "faulty", each.finding.id) for each in reversed(self._entries[subject].faults)]
+            entries = [(gpu_parts(gpus), "unjudged", each.text) for gpus, each in omissions if not each.blocks_pass]
+            if subject in self._judged:
+                entries.append((gpu_parts(self._entries[subject].judged_gpus), "sound", ""))
+            entries += [(gpu_parts(gpus), "unjudged", each.text) for gpus, each in omissions if each.blocks_pass]
+            for fault in reversed(self._entries[subject].faults):
+                entries.append((gpu_parts(fault.gpus) or [NODE, *fault.finding.parts], "faulty", fault.finding.id))
             by_part = {}
-            for gpus, status, reason in entries:
-                for part in gpu_parts(gpus) or [NODE]:
+            for parts, status, reason in entries:
+                for part in parts or [NODE]:
                     by_part[part] = LedgerRow(part, key, status, reason or None)  # type: ignore[arg-type]
             rows += by_part.values()
         return rows

@@ -114,6 +114,10 @@ def _read(node: Entry, loading: Loading, redact: bool, keep: Keep | None) -> Nod
         record = loading.read([node])
     except GpuproofError as error:
         return str(error)
+    if record.network and record.network.transport and not record.gpus:
+        return (
+            f"{node.name} is a test of the network, not of one node. Move it away, and give it to `gpuproof analyze`."
+        )
     # The option may be meant for other nodes' files, so whether it had an effect is a question for the whole fleet.
     unused = [omission for omission in record.omissions if omission.text == COLUMNS_UNUSED and loading.columns]
     record.omissions = [omission for omission in record.omissions if omission not in unused]

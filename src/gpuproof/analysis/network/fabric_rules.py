@@ -26,6 +26,12 @@ def judge_uplinks(ledger: Ledger, inference: Inference) -> None:
         ledger.report(Subject.UPLINKS, _slow_between_groups(inference, groups))
     elif fabric.shape == "oversubscribed":
         ledger.report(Subject.UPLINKS, _oversubscribed(inference, groups))
+    if inference.is_unsteady:
+        text = (
+            f"{percent(inference.is_odd[trials.is_under_load].mean())} of the pairs were slow under load, and no "
+            "single port or uplink explains that. Test again while no other traffic shares the network."
+        )
+        ledger.unjudged(Subject.UPLINKS, [], text, Weight.GAP)
     if not fabric.are_groups_whole:
         ledger.unjudged(Subject.UPLINKS, [], "Which nodes share a switch: the groups that were found may be parts.")
     if trials.node_count >= 4 and not trials.is_imported and not trials.has_failed.all():
@@ -51,7 +57,7 @@ def _thin_uplink(trials: Trials, thin: ThinUplink) -> Finding:
     severity: Severity = "fail" if thin.share < FAILING_UPLINK_SHARE else "warn"
     summary = f"The uplink of the switch above {name_nodes(nodes)} is slow."
     finding = finding_on(nodes, kinds.SLOW_UPLINK, severity, "inferred", summary, evidence)
-    finding.measured = percent(thin.share)
+    finding.measured = f"{percent(thin.share)} of what other nodes get"
     return finding
 
 
@@ -111,7 +117,7 @@ def judge_all_reduce(ledger: Ledger, network: Network, inference: Inference) -> 
         report(kinds.SLOW_COLLECTIVE, "fail" if share < ALL_REDUCE_FAIL_SHARE else "warn", f"{what} is slow.", evidence)
     result = Result(
         rates([bus_gb_s.sum()]),
-        f"up to {rates([trials.sound_gb_s[rails].sum()])}",
+        f"about {rates([trials.sound_gb_s[rails].sum()])}",
         count_of(len(network.all_reduce_nodes), "node"),
         label="" if network.transport == "nccl" else "Ring of all nodes",
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuproof.analysis.network.paths import OddPath, odd_paths, odd_trials
+from gpuproof.analysis.network.paths import OddPath, are_too_many, odd_paths, odd_trials
 from gpuproof.analysis.network.port_states import PortStates, port_states_of
 from gpuproof.analysis.network.switches import Switches, switches_of
 from gpuproof.analysis.network.trials import Flags, Trials, trials_of
@@ -18,6 +18,8 @@ class Inference:
     fabric: Fabric
     is_odd: Flags
     """For each trial: it was slow or it failed, and neither a port nor an uplink explains that."""
+    is_unsteady: bool
+    """So many are odd that they can't each be a path of their own, and retests that pass prove little."""
     odd_paths: list[OddPath]
 
 
@@ -31,4 +33,6 @@ def infer(network: Network) -> Inference:
         switches = switches_of(trials, ports)
     fabric = fabric_of(trials, ports, switches)
     is_odd = odd_trials(trials, ports, switches, fabric)
-    return Inference(trials, ports, switches, fabric, is_odd, odd_paths(trials, is_odd))
+    is_unsteady = are_too_many(trials, is_odd)
+    paths = [] if is_unsteady else odd_paths(trials, is_odd)
+    return Inference(trials, ports, switches, fabric, is_odd, is_unsteady, paths)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gpuproof.analysis import finding_kinds as kinds
 from gpuproof.analysis.card import Result
@@ -63,7 +64,8 @@ def judge_node_ports(ledger: Ledger, network: Network) -> None:
         ]
         if network.transport == "nccl" and _has_unused_rails(node, in_use):
             with_unused_rails.append(node.name)
-    report_sightings(ledger, sightings)
+    # Named as in `parts`, which is shorter than "mlx5_2 of node7".
+    report_sightings(ledger, [replace(each, device=each.parts[0]) if each.part else each for each in sightings])
     if with_unused_rails:
         text = f"Some rails of {name_nodes(with_unused_rails)}, which NCCL's settings or the visible GPUs leave out."
         ledger.unjudged(Subject.PORTS, [], text)

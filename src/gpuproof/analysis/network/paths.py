@@ -12,6 +12,7 @@ from gpuproof.analysis.network.uplinks import Fabric
 
 # Real flows share a full uplink unevenly, so only one far under its fair share is odd.
 _LEAST_OF_FAIR_SHARE = 0.5
+_LEAST_ODD_AT_ONCE, _MOST_ODD_SHARE = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ def odd_trials(trials: Trials, states: PortStates, switches: Switches, fabric: F
     is_odd &= ~may_be_full | (trials.share < _LEAST_OF_FAIR_SHARE * least_fair_share)
     is_odd |= trials.has_failed & states.is_valid & states.is_proven[trials.ports].all(axis=1)
     return np.asarray(is_odd & ~states.is_suspect[trials.ports].any(axis=1))
+
+
+def are_too_many(trials: Trials, is_odd: Flags) -> bool:
+    """Whether, in several rounds, many pairs of one rail were slow at once."""
+    is_odd = is_odd & trials.is_under_load & ~trials.has_failed
+    odd_at_once, all_at_once = np.bincount(trials.moment, is_odd), np.bincount(trials.moment)
+    is_crowded = (odd_at_once >= _LEAST_ODD_AT_ONCE) & (odd_at_once >= _MOST_ODD_SHARE * all_at_once)
+    return len(np.unique(trials.round[is_crowded[trials.moment]])) > 1
 
 
 def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:

@@ -144,7 +144,7 @@ class _Planner:
             is_low = inference.switches.is_congested & self._trials.is_under_load
             first_round = int(self._trials.round[is_low].min(initial=len(self._network.rounds)))
             wanted = max(wanted, max(first_round, self._network.rounds.count("survey")) + _ROUNDS_FOR_THIN_UPLINKS)
-        if loaded_rounds < wanted or not inference.fabric.are_groups_whole:
+        if loaded_rounds < wanted or inference.is_unsteady or not inference.fabric.are_groups_whole:
             return self._uplinks_round()
         return None
 

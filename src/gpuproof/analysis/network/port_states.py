@@ -75,7 +75,9 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
         # A thin uplink may carry less than one port, so that a port behind it is slow even alone.
         is_no_uplink &= ~(has_risen & (loaded_share < np.tile(low_shares(usual_share), trials.node_count)))
         if are_under_one_switch is not None:
-            is_no_uplink[ports[is_retest & are_under_one_switch[:, None]]] = True
+            # Where every uplink is full, a node is more easily placed under the wrong switch.
+            neighbours_needed = np.tile(np.where(usual_share < 1, 2, 1), trials.node_count)
+            is_no_uplink |= count_partners(trials, is_retest & are_under_one_switch[:, None]) >= neighbours_needed
         is_settled &= is_no_uplink
     is_slow = exists & ~is_proven & ~is_hung & is_settled
 

@@ -26,8 +26,6 @@ _RATES = Subject.NETWORK_RATES
 _CABLE_ADVICE = "Run no jobs through it. Check its cable, its card and the switch's port, and read `sudo dmesg`."
 # A port that is fast only now and then was slow with at least this many partners, and in half of its trials.
 _PARTNERS_OF_AN_UNSTEADY_PORT = 4
-# With more than this share of the trials slow for no known reason, passing retests prove little.
-_MOST_ODD_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class _Trouble:
 
 
 _SLOW_PORT = _Trouble(kinds.SLOW_PORT, "Traffic through {} is slow.")
-_SLOW_NODE = _Trouble(kinds.SLOW_NODE, "Traffic is slow on every port of {}.", "node")
+_SLOW_NODE = _Trouble(kinds.SLOW_NODE, "Traffic is slow on every port of {}.")
 _SLOW_PATH = _Trouble(kinds.SLOW_PATH, "Traffic between {} is slow.", "pair")
 _HANGS = _Trouble(kinds.HANG, "Transfers to and from {} hang.", "part", _CABLE_ADVICE)
 _FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers to and from {} fail.", "part", _CABLE_ADVICE)
@@ -131,31 +129,24 @@ class RateRules:
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
 
     def _report_unsteady_ports(self) -> None:
-        """Retests that pass don't clear a port, or a network, that is slow much of the time."""
+        """Retests that pass don't clear a port that is slow much of the time."""
         trials, is_odd = self._trials, self._inference.is_odd & self._trials.is_under_load
-        odd = np.bincount(self._trials.ports[is_odd].ravel(), minlength=trials.port_count)
-        tries = np.bincount(self._trials.ports[trials.is_under_load].ravel(), minlength=trials.port_count)
-        partners = count_partners(trials, np.column_stack([is_odd, is_odd]))
-        unsteady = numbers_of((partners >= _PARTNERS_OF_AN_UNSTEADY_PORT) & (2 * odd >= tries))
-        if trials.is_imported:
+        if trials.is_imported or self._inference.is_unsteady:
             return
-        if unsteady:
+        odd = np.bincount(trials.ports[is_odd].ravel(), minlength=trials.port_count)
+        tries = np.bincount(trials.ports[trials.is_under_load].ravel(), minlength=trials.port_count)
+        partners = count_partners(trials, np.column_stack([is_odd, is_odd]))
+        if unsteady := numbers_of((partners >= _PARTNERS_OF_AN_UNSTEADY_PORT) & (2 * odd >= tries)):
             parts = [trials.part_of(port) for port in unsteady]
             accounts = [f"{trials.part_of(port)}: slow in {odd[port]} of {tries[port]} rounds." for port in unsteady]
             self._report(_UNSTEADY, parts, parts, accounts, "warn")
-        elif is_odd.sum() > max(2, _MOST_ODD_SHARE * trials.is_under_load.sum()):
-            text = (
-                f"{percent(is_odd.sum() / trials.is_under_load.sum())} of the pairs were slow, in no pattern. Other "
-                "traffic may share the network: test again when it is idle."
-            )
-            self._ledger.unjudged(_RATES, [], text, Weight.GAP)
 
     def _report_wrong_bytes(self) -> None:
         trials, flows = self._trials, self._network.flows
         wrong_bytes = sum(flow.wrong_bytes or 0 for flow in flows)
         if blamed := corrupting_ports(trials):
             parts = self._parts_of(port for ports in blamed for port in ports)
-            evidence = f"{count_of(wrong_bytes, 'byte')} changed, in {count_of(len(corrupt_trials(trials)), 'trial')}."
+            evidence = f"{count_of(wrong_bytes, 'byte')} changed, in {count_of(len(corrupt_trials(trials)), 'test')}."
             if any(len(ports) > 1 for ports in blamed):
                 evidence += " Where only one pair showed it, both of its ends are named."
             summary = f"Transfers through {name_parts(parts, 'port')} deliver wrong data."
@@ -208,7 +199,8 @@ class RateRules:
     def _report(
         self, trouble: _Trouble, parts: list[str], names: list[str], accounts: list[str], severity: Severity = "fail"
     ) -> None:
-        who = name_nodes(names) if trouble.noun == "node" else name_parts(names, trouble.noun)
+        are_nodes = set(names) <= set(self._trials.node_names)
+        who = name_nodes(names) if are_nodes else name_parts(names, trouble.noun)
         summary, evidence = trouble.summary.format(who), first_accounts(accounts)
         finding = finding_on(parts, trouble.kind, severity, self._basis, summary, evidence, trouble.advice)
         self._ledger.report(_RATES, finding)
@@ -225,11 +217,11 @@ class RateRules:
         place = f" ({flows[0].origin})" if flows[0].origin else ""
         if trouble in (_HANGS, _FAILS, _PATH_FAILS):
             detail = next((flow.detail for flow in flows if flow.detail), "")
-            failed = count_of(int(trials.has_failed[own].sum()), "trial")
+            failed = count_of(int(trials.has_failed[own].sum()), "test")
             return f"{name}: {failed} failed{place}. {detail}".strip()
         best = own[trials.share[own].argmax()]
         return (
-            f"{name}: at most {rates([trials.gb_s[best]])} in {count_of(len(own), 'trial')}, "
+            f"{name}: at most {rates([trials.gb_s[best]])} in {count_of(len(own), 'test')}, "
             f"{percent(trials.share[best])} of a sound pair's{place}."
         )
 

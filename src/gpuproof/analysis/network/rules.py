@@ -41,8 +41,8 @@ def judge_network(ledger: Ledger, network: Network) -> NetworkDiagnosis:
     tested_pairs = len(np.unique(trials.nodes[:, 0] * trials.node_count + trials.nodes[:, 1]))
     possible_pairs = trials.node_count * (trials.node_count - 1) // 2
     if 0 < tested_pairs < possible_pairs:
-        text = f"{possible_pairs - tested_pairs:,} of the {possible_pairs:,} pairs of nodes, so a slow path may hide."
-        ledger.unjudged(Subject.NETWORK_RATES, [], f"{text} `gpuproof network --all-pairs` tries them all.")
+        text = f"{possible_pairs - tested_pairs:,} of {possible_pairs:,} pairs of nodes weren't tried."
+        ledger.unjudged(Subject.NETWORK_RATES, [], f"{text} To find a slow path, use `gpuproof network --all-pairs`.")
     retest, partners = _nodes_to_retest(ledger, network, inference)
     return NetworkDiagnosis(
         groups=_groups(inference),

@@ -61,6 +61,9 @@ def switches_of(trials: Trials, states: PortStates) -> Switches:
     is_telling = is_congested | (has_run & (ceiling == 1))
     # A retest asks about the port, so it can't also show that an uplink lies between the two.
     is_telling &= trials.is_under_load | states.is_proven[trials.ports].all(axis=1)
+    # Nor does a rail tell anything on which even retests are all slow.
+    is_slow_rail = (trials.count_on_rails(states.is_proven) == 0) & (trials.count_on_rails(states.retests > 0) > 0)
+    is_telling &= ~is_slow_rail[trials.rail]
 
     is_loaded = is_telling & trials.is_under_load
     is_low = is_telling & is_congested & (trials.share < low_shares(states.usual_share)[trials.rail])

@@ -111,7 +111,7 @@ def _request(nodes: Sequence[ComparedNode]) -> str:
             untested.append(node)
     requests = [
         (faulty, "Please repair or replace {}, and credit the time that was lost."),
-        (wrong, "Please supply the hardware that was ordered for {}, and credit the time bat_faulted."),
+        (wrong, "Please supply the hardware that was ordered for {}, and credit the time billed."),
         (poor, "Please fix {}, or give us hardware that performs like the rest."),
         (untested, "We couldn't fully test {}. If the cause is on your side, please fix it."),
     ]
