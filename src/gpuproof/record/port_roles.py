@@ -12,6 +12,8 @@ Role = Literal["rail", "other", "spare", "nvswitch"]
 _FUNCTIONS_OF_NVSWITCH_BRIDGE = 4
 # With two GPUs, one port is an ordinary design. An odd count is a job's share of a node.
 GPU_COUNTS_WITH_A_RAIL_EACH = (4, 8, 16)
+WAITING_STATES = ("INIT", "ARMED")
+"""Such a port has a cable and a link, and only waits for its subnet manager."""
 
 
 @dataclass
@@ -77,7 +79,7 @@ def _place_on_card(port: Port) -> tuple[str, int]:
 def _split_by_use(ports: list[Port], gpu_count: int) -> list[LikePorts]:
     usual_gbit_s = commonest_rate([port.gbit_s for port in ports])
     sound = [port for port in ports if port.is_active and port.gbit_s == usual_gbit_s]
-    in_use = [port for port in ports if port.is_active or port.was_active]
+    in_use = [port for port in ports if port.is_active or port.was_active or port.state in WAITING_STATES]
     unused = [port for port in ports if port not in in_use]
     # A job sees all of the node's ports, and maybe only some of its GPUs. With no driver, none is seen.
     if len(sound) in GPU_COUNTS_WITH_A_RAIL_EACH:

@@ -7,11 +7,12 @@ import numpy as np
 
 from gpuproof.analysis.network.port_states import PortStates
 from gpuproof.analysis.network.switches import Switches
-from gpuproof.analysis.network.trials import Flags, Trials, numbers_of
+from gpuproof.analysis.network.trials import Flags, Trials, count_partners, numbers_of
 from gpuproof.analysis.network.uplinks import Fabric
 
 # Real flows share a full uplink unevenly, so only one far under its fair share is odd.
 _LEAST_OF_FAIR_SHARE = 0.5
+_PARTNERS_OF_AN_UNSTEADY_PORT = 4
 _LEAST_ODD_AT_ONCE, _MOST_ODD_SHARE = 3, 0.25
 
 
@@ -41,6 +42,20 @@ def are_too_many(trials: Trials, is_odd: Flags) -> bool:
     odd_at_once, all_at_once = np.bincount(trials.moment, is_odd), np.bincount(trials.moment)
     is_crowded = (odd_at_once >= _LEAST_ODD_AT_ONCE) & (odd_at_once >= _MOST_ODD_SHARE * all_at_once)
     return len(np.unique(trials.round[is_crowded[trials.moment]])) > 1
+
+
+def unsteady_ports(trials: Trials, is_odd: Flags) -> Flags:
+    """Those that were once fast, but are slow with many partners much of the time, or have stayed slow since."""
+    odd_ports, fine_ports = trials.ports[is_odd], trials.ports[~is_odd]
+    partners = count_partners(trials, np.column_stack([is_odd, is_odd]))
+    tries = np.bincount(trials.ports.ravel(), minlength=trials.port_count)
+    is_often_odd = 2 * np.bincount(odd_ports.ravel(), minlength=trials.port_count) >= tries
+    first_odd_round, last_fine_round = np.full(trials.port_count, np.inf), np.zeros(trials.port_count)
+    np.minimum.at(first_odd_round, odd_ports, trials.round[is_odd, None])
+    np.maximum.at(last_fine_round, fine_ports, trials.round[~is_odd, None])
+    odd_retests = np.bincount(trials.ports[is_odd & ~trials.is_under_load].ravel(), minlength=trials.port_count)
+    has_stayed_odd = (last_fine_round < first_odd_round) & (partners >= 2) & (odd_retests > 0)
+    return np.asarray((is_often_odd & (partners >= _PARTNERS_OF_AN_UNSTEADY_PORT)) | has_stayed_odd)
 
 
 def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:

@@ -14,7 +14,7 @@ from gpuproof.analysis.network.corruption import corrupt_trials, corrupting_port
 from gpuproof.analysis.network.inference import Inference
 from gpuproof.analysis.network.paths import OddPath
 from gpuproof.analysis.network.thresholds import FAILING_SHARE_OF_LINE_RATE
-from gpuproof.analysis.network.trials import Integers, count_partners, numbers_of
+from gpuproof.analysis.network.trials import Integers, numbers_of
 from gpuproof.analysis.network.wording import finding_on, first_accounts, name_nodes, name_parts, rates
 from gpuproof.analysis.subjects import Subject
 from gpuproof.record.base import Basis
@@ -24,8 +24,6 @@ from gpuproof.text import count_of, join_with_and, percent
 
 _RATES = Subject.NETWORK_RATES
 _CABLE_ADVICE = "Run no jobs through it. Check its cable, its card and the switch's port, and read `sudo dmesg`."
-# A port that is fast only now and then was slow with at least this many partners, and in half of its trials.
-_PARTNERS_OF_AN_UNSTEADY_PORT = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,8 @@ _SLOW_PATH = _Trouble(kinds.SLOW_PATH, "Traffic between {} is slow.", "pair")
 _HANGS = _Trouble(kinds.HANG, "Transfers to and from {} hang.", "part", _CABLE_ADVICE)
 _FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers to and from {} fail.", "part", _CABLE_ADVICE)
 _PATH_FAILS = _Trouble(kinds.NETWORK_ERROR, "Transfers between {} fail.", "pair", kinds.SLOW_PATH.advice)
-_UNSTEADY = _Trouble(kinds.SLOW_PORT, "Traffic through {} is often slow.")
+_UNSTEADY_PORT = _Trouble(kinds.SLOW_PORT, "Traffic through {} is slow at times.")
+_UNSTEADY_NODE = _Trouble(kinds.SLOW_NODE, "Traffic is slow at times on every port of {}.")
 
 
 class RateRules:
@@ -129,17 +128,15 @@ class RateRules:
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
 
     def _report_unsteady_ports(self) -> None:
-        """Retests that pass don't clear a port that is slow much of the time."""
-        trials, is_odd = self._trials, self._inference.is_odd & self._trials.is_under_load
-        if trials.is_imported or self._inference.is_unsteady:
-            return
-        odd = np.bincount(trials.ports[is_odd].ravel(), minlength=trials.port_count)
-        tries = np.bincount(trials.ports[trials.is_under_load].ravel(), minlength=trials.port_count)
-        partners = count_partners(trials, np.column_stack([is_odd, is_odd]))
-        if unsteady := numbers_of((partners >= _PARTNERS_OF_AN_UNSTEADY_PORT) & (2 * odd >= tries)):
-            parts = [trials.part_of(port) for port in unsteady]
-            accounts = [f"{trials.part_of(port)}: slow in {odd[port]} of {tries[port]} rounds." for port in unsteady]
-            self._report(_UNSTEADY, parts, parts, accounts, "warn")
+        trials, accounts = self._trials, []
+        ports = numbers_of(self._inference.is_unsteady_port)
+        for port in ports:
+            own = self._trials_of([port])
+            slow_count = self._inference.is_odd[own].sum()
+            accounts.append(f"{trials.part_of(port)}: slow or failing in {slow_count} of {len(own)} tests.")
+        if parts := self._parts_of(ports):
+            trouble = _UNSTEADY_PORT if any("/" in part for part in parts) else _UNSTEADY_NODE
+            self._report(trouble, parts, parts, accounts, "warn")
 
     def _report_wrong_bytes(self) -> None:
         trials, flows = self._trials, self._network.flows

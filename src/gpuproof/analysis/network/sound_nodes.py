@@ -11,7 +11,7 @@ from gpuproof.record.network import Network
 def ring_of_sound_nodes(network: Network, inference: Inference) -> tuple[list[str], list[int]]:
     """The nodes of the all-reduce, switch by switch, and its rails. No nodes if fewer than two are sound."""
     trials = inference.trials
-    is_sound_port = inference.ports.is_full_partner.copy()
+    is_sound_port = inference.ports.is_full_partner & ~inference.is_unsteady_port
     for ports in corrupting_ports(trials):
         is_sound_port[list(ports)] = False
     rails = np.flatnonzero(2 * trials.count_on_rails(is_sound_port) > trials.nodes_with(is_sound_port).sum())

@@ -54,20 +54,10 @@ class Switches:
 
 
 def switches_of(trials: Trials, states: PortStates) -> Switches:
-    port_ceiling = np.where(states.is_slow, states.best_share, trials.rated_share)
-    ceiling = port_ceiling[trials.ports].min(axis=1)
-    has_run = states.is_valid & ~trials.has_failed
-    is_congested = has_run & (trials.share < SOUND_SHARE * ceiling)
-    is_telling = is_congested | (has_run & (ceiling == 1))
-    # A retest asks about the port, so it can't also show that an uplink lies between the two.
-    is_telling &= trials.is_under_load | states.is_proven[trials.ports].all(axis=1)
-    # Nor does a rail tell anything on which even retests are all slow.
-    is_slow_rail = (trials.count_on_rails(states.is_proven) == 0) & (trials.count_on_rails(states.retests > 0) > 0)
-    is_telling &= ~is_slow_rail[trials.rail]
-
-    is_loaded = is_telling & trials.is_under_load
+    is_congested, is_telling = _congestion(trials, states)
+    # A trial is low if the usual load doesn't explain its rate, and a moment is crowded if several trials are low.
     is_low = is_telling & is_congested & (trials.share < low_shares(states.usual_share)[trials.rail])
-    is_crowded = is_loaded & (np.bincount(trials.moment, is_low)[trials.moment] >= 2)
+    is_crowded = is_telling & trials.is_under_load & (np.bincount(trials.moment, is_low)[trials.moment] >= 2)
     is_port_held_back = _held_back_ports(trials, is_crowded, is_low & is_crowded)
     is_held_back = trials.nodes_with(is_port_held_back)
     has_free_partner = ~is_held_back[trials.nodes[:, ::-1]]
@@ -89,6 +79,20 @@ def switches_of(trials: Trials, states: PortStates) -> Switches:
         group = np.unique(group, return_inverse=True)[1]
     are_apart = affinity_between(affinity, group) < 0
     return Switches(group, are_apart, is_placed, is_held_back, is_in_doubt, is_congested, is_telling)
+
+
+def _congestion(trials: Trials, states: PortStates) -> tuple[Flags, Flags]:
+    """For each trial, whether it was slower than its ports, and whether it tells anything about the switches."""
+    port_ceiling = np.where(states.is_slow, states.best_share, trials.rated_share)
+    ceiling = port_ceiling[trials.ports].min(axis=1)
+    has_run = states.is_valid & ~trials.has_failed
+    is_congested = has_run & (trials.share < SOUND_SHARE * ceiling)
+    is_telling = is_congested | (has_run & (ceiling == 1))
+    # A retest asks about the port, so it can't also show that an uplink lies between the two.
+    is_telling &= trials.is_under_load | states.is_proven[trials.ports].all(axis=1)
+    # Nor does a rail tell anything on which even retests are all slow.
+    is_slow_rail = (trials.count_on_rails(states.is_proven) == 0) & (trials.count_on_rails(states.retests > 0) > 0)
+    return is_congested, is_telling & ~is_slow_rail[trials.rail]
 
 
 def _held_back_ports(trials: Trials, is_crowded: Flags, is_low: Flags) -> Flags:
@@ -123,7 +127,9 @@ def _direct_evidence(trials: Trials, is_telling: Flags, is_congested: Flags, is_
     among_held_back = _weight_of_fast(trials, is_telling & held_back_ends.any(axis=1), is_congested)
     weights = np.where(held_back_ends.all(axis=1), among_held_back, weights)
     weights = np.maximum(weights, _LEAST_WEIGHT_OF_FAST) * trials.is_under_load
-    weights = np.where(is_congested, _SLOW_TOGETHER, weights) * is_telling
+    # Another tool's pairs take turns, so an uplink would slow them every time. A few slow ones are only slow paths.
+    slow_weights = -_weight_of_fast(trials, is_telling, is_congested) if trials.is_imported else _SLOW_TOGETHER
+    weights = np.where(is_congested, slow_weights, weights) * is_telling
     affinity = np.zeros((trials.node_count, trials.node_count))
     np.add.at(affinity, (trials.nodes[:, 0], trials.nodes[:, 1]), weights)
     return np.asarray(affinity + affinity.T)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from gpuproof.analysis import finding_kinds as kinds
 from gpuproof.analysis.ledger import Ledger
@@ -13,7 +12,6 @@ from gpuproof.record.ports import Port
 from gpuproof.record.record import Record
 
 _DOWN = Problem(Subject.PORTS, kinds.PORT_DOWN, "warn", "The network link of {} is down.")
-_NOT_SET_UP = replace(_DOWN, advice="Check that a subnet manager runs (`sminfo`), and that the port has a GUID.")
 _MISSING = Problem(
     Subject.PORTS,
     kinds.PORT_DOWN,
@@ -35,10 +33,7 @@ def judge_listed_ports(ledger: Ledger, record: Record) -> None:
             continue
         # Ethernet ports without a cable are common beside InfiniBand.
         rivals = [other for other in listed if port.link_layer != "InfiniBand" or other.link_layer == "InfiniBand"]
-        if port.state in ("INIT", "ARMED"):
-            account = f"its state is {port.state}, so it has a cable, but no subnet manager has set it up"
-            sightings[port.name] = Sighting(_NOT_SET_UP, None, account, port.origin, port.name, port.name)
-        elif port.state and not any(other.is_active for other in rivals):
+        if port.state and not any(other.is_active for other in rivals):
             state = ", ".join(filter(None, [port.state, port.physical_state]))
             account = f"its state is {state}, and no {'InfiniBand ' * (rivals != listed)}port is active"
             sightings[port.name] = Sighting(_DOWN, None, account, port.origin, port.name, port.name)

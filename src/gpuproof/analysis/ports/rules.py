@@ -11,13 +11,14 @@ from gpuproof.analysis.links.normal_rates import name_link, raw_bits_per_s
 from gpuproof.analysis.ports.counter_limits import PORT_LIMITS, SHORTEST_WINDOW_S
 from gpuproof.analysis.problems import Problem, Sighting, report_sightings
 from gpuproof.analysis.subjects import Subject
-from gpuproof.record.port_roles import GPU_COUNTS_WITH_A_RAIL_EACH, LikePorts, sort_ports
+from gpuproof.record.port_roles import GPU_COUNTS_WITH_A_RAIL_EACH, WAITING_STATES, LikePorts, sort_ports
 from gpuproof.record.ports import Port
 from gpuproof.record.record import Record
 from gpuproof.text import count_of, join_with_and
 
 _PORTS = Subject.PORTS
 LINK_DOWN = Problem(_PORTS, kinds.PORT_DOWN, "fail", "The network link of {} is down.")
+_NOT_SET_UP = replace(LINK_DOWN, advice="Check that a subnet manager runs (`sminfo`), and that the port has a GUID.")
 _GONE = Problem(
     _PORTS,
     kinds.PORT_DOWN,
@@ -78,7 +79,7 @@ def _problems_of(port: Port, group: LikePorts) -> Iterator[tuple[Problem, str]]:
     if port.is_gone:
         yield _GONE, "it was there before"
     elif port.state and not port.is_active:
-        yield LINK_DOWN, _why_down(port, group)
+        yield _NOT_SET_UP if port.state in WAITING_STATES else LINK_DOWN, _why_down(port, group)
     elif port.gbit_s:
         yield from _slow_links(port, port.gbit_s, group)
     yield from _rising_errors(port)
@@ -90,8 +91,9 @@ def _why_down(port: Port, group: LikePorts) -> str:
         state += ", so no subnet manager has set it up"
     if port.was_active:
         return f"its state is {state}, and was ACTIVE"
-    active = sum(each.is_active for each in group.ports)
-    return f"its state is {state}, while {active} like it are active. NCCL leaves such a port out without a word"
+    if active := sum(each.is_active for each in group.ports):
+        state += f", while {active} like it are active"
+    return f"its state is {state}. NCCL leaves such a port out without a word"
 
 
 def _slow_links(port: Port, gbit_s: float, group: LikePorts) -> Iterator[tuple[Problem, str]]:

@@ -1,6 +1,7 @@
 """How often `network` names exactly what is wrong with random simulated clusters, beside the peers' schemes."""
 
 import argparse
+import itertools
 import resource
 import time
 from collections import Counter
@@ -72,16 +73,9 @@ def score_peer(scheme, clusters: list[RandomCluster]) -> None:
 def time_the_largest() -> None:
     """The first cluster of each kind with about 1,024 nodes of 8 rails. The time includes the simulation."""
     for is_oversubscribed in (False, True):
-        seed = 0
-        while True:
-            seed += 1
-            cluster = random_cluster(seed, least_nodes=1024)
-            if (
-                cluster.spec.rails == 8
-                and cluster.thin_switches
-                and (cluster.oversubscription > 1) == is_oversubscribed
-            ):
-                break
+        clusters = (random_cluster(seed, least_nodes=1024) for seed in itertools.count())
+        with_thin_uplinks = (each for each in clusters if each.spec.rails == 8 and each.thin_switches)
+        cluster = next(each for each in with_thin_uplinks if (each.oversubscription > 1) == is_oversubscribed)
         started_s = time.process_time()
         rounds = run_network(cluster.spec).record.network.rounds
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
