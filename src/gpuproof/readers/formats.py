@@ -69,7 +69,7 @@ def readers_of(document: Document) -> list[Reader]:
     """Those that have a part of the document to read. Only a log can be read from its start alone."""
     readers = []
     for _, module, phrases in _REGISTRY:
-        if (document.whole or module == _LOG) and any(phrase in document.lowered for phrase in phrases):
+        if (document.whole or module == _LOG) and any(map(document.mentions, phrases)):
             reader = _reader_in(module)
             if reader.recognises(document):
                 readers.append(reader)

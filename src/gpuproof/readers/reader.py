@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Format = tuple[str, str, tuple[str, ...]]
 """A format's name, its module, and phrases in lower case of which any excerpt of it has one."""
 _QUOTE_CHARACTERS = 160
+_SHORT_CHARACTERS = 100_000
 GIVE_ALL = "Give the whole output, as it was printed."
 
 
@@ -60,6 +61,17 @@ class Document:
         """The text in lower case. A search for a phrase in it is many times quicker than a pattern."""
         return self.text.lower()
 
+    def mentions(self, phrase: str) -> bool:
+        """Whether the text holds this phrase, which is in lower case. Readers ask for hundreds that it doesn't."""
+        if len(self.text) > _SHORT_CHARACTERS and not all(line in self._wording for line in _without_digits(phrase)):
+            return False
+        return phrase in self.lowered
+
+    @cached_property
+    def _wording(self) -> bytes:
+        """Each different line once. Without their digits, a long log has few."""
+        return b"\n".join(set(_without_digits(self.lowered)))
+
     @cached_property
     def sections(self) -> "list[Section]":
         # Loading a record needs none of its patterns.
@@ -72,7 +84,8 @@ class Document:
 
     def lines_with(self, phrases: Iterable[str]) -> list[int]:
         """The indices, in order, of the lines that hold any of these phrases, which are in lower case."""
-        offsets = [found.start() for phrase in phrases for found in re.finditer(re.escape(phrase), self.lowered)]
+        present = filter(self.mentions, phrases)
+        offsets = [found.start() for phrase in present for found in re.finditer(re.escape(phrase), self.lowered)]
         indices: dict[int, None] = {}
         index = previous = 0
         for offset in sorted(offsets):
@@ -153,6 +166,11 @@ class Log:
 
 def is_unfinished_work(omission: Omission) -> bool:
     return omission.blocks_pass and not omission.leaves_warn
+
+
+def _without_digits(text: str) -> list[bytes]:
+    """Its lines."""
+    return text.encode(errors="replace").translate(None, b"0123456789").split(b"\n")
 
 
 def quote(text: str) -> str:

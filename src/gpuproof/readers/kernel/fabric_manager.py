@@ -62,7 +62,7 @@ _ROUTINE = re.compile(
 
 
 def _recognises(document: Document) -> bool:
-    return bool(_CLUE.search(document.lowered)) or has_event(document.lowered, SIGNS)
+    return bool(_CLUE.search(document.lowered)) or has_event(document, SIGNS)
 
 
 def _read(document: Document) -> Record:

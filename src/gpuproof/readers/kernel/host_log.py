@@ -151,7 +151,7 @@ def host_logs(document: Document, record: Record, signs: Sequence[Sign]) -> list
     """The lines that fit a sign, for each host that wrote some. Those that are understood are claimed."""
     tallies: dict[Topic, Tally] = {}
     # A whole text is searched many times faster than its lines are, and most signs aren't in it.
-    present = [sign for sign in signs if sign.words in document.lowered]
+    present = [sign for sign in signs if document.mentions(sign.words)]
     for index, lowered in enumerate(document.lowered.split("\n")):
         if topic := topic_of(document.lines[index], lowered, present):
             if topic not in tallies:

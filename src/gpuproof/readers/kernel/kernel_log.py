@@ -40,12 +40,12 @@ _GRAVE = re.compile(
 
 
 def _recognises(document: Document) -> bool:
-    if any(clue in document.lowered for clue in _CLUES) or _KERNEL_LINE.search(document.text):
+    if any(map(document.mentions, _CLUES)) or _KERNEL_LINE.search(document.text):
         return True
     if "dmesg" in PurePath(document.name).name.lower() and _DATED_LINE.search(document.text):
         return True
     # `dmesg -t`, and many a paste, has no stamps.
-    return has_event(document.lowered, SIGNS)
+    return has_event(document, SIGNS)
 
 
 def _read(document: Document) -> Record:

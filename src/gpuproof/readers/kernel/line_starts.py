@@ -25,8 +25,8 @@ FABRIC_MANAGER_STAMP = r"\[\w{3} \d\d \d{4} \d\d:\d\d:\d\d\] \[[a-z]+\] \[tid \d
 _STAMPS = re.compile(
     rf"(?:{STAMP.pattern}|.{{0,100}}?\w\[\d++\]: )? *+(?:\[ *+\d++\.\d++\]|{FABRIC_MANAGER_STAMP})?", re.IGNORECASE
 )
-# A stamp without its seconds, or an uptime without its last two digits.
-_MINUTE = re.compile(r".{0,40}?\d:\d\d(?=:\d\d)|\D{0,20}\d+(?=\d\d\.\d{6}\])|\d+,\d+,(\d*)\d{8},")
+# An uptime without its last two digits, or else a stamp without its seconds, which 0000:18:00 would pass for.
+_MINUTE = re.compile(r"\D{0,20}\d*(?=\d\d\.\d{6}\])|.{0,40}?\d:\d\d(?=:\d\d)|\d+,\d+,(\d*)\d{8},")
 
 
 def minute_of(line: str) -> str:

@@ -13,11 +13,11 @@ _START_FAILED, _MISMATCH = "nvidia-start-failed", "nvidia-version-mismatch"
 _TAKEN, _LOADED = "nvidia-gpus-taken", "driver loaded"
 
 _XID_START = rf"(?P<switch>s?)xid \((?:pci:)?{ADDRESS}(?: [^)]{{0,60}})?\): (?P<code>\d{{1,6}}),\s*"
-# What the rest of the line may say, in any order.
-_FATAL = r"(?=(?:.*?(?<!non-)\b(?P<fatal>fatal)\b)?)"
-_CAUSE = r"(?=(?:.*?caused by previous xid (?P<cause>\d{1,6}))?)"
+# What the rest of the line may say, in any order. Python skips quickly to a word that follows a greedy `.*`.
+_FATAL = r"(?=(?:.*fatal\b(?<=\b(?<!non-)(?P<fatal>fatal)))?)"
+_CAUSE = r"(?=(?:.*caused by previous xid (?P<cause>\d{1,6}))?)"
 # Xid 154 asks for a reset, or says that none is needed any more.
-_NEW_ACTION = r"(?=(?:.*?gpu recovery action changed .{0,80}? to (?P<action>.*\S))?)"
+_NEW_ACTION = r"(?=(?:.*gpu recovery action changed .{0,80}? to (?P<action>.*\S))?)"
 
 SIGNS = (
     Sign(XID, "xid (", _XID_START + _FATAL + _CAUSE + _NEW_ACTION),

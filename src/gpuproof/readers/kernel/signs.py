@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from gpuproof.readers.reader import Document
 from gpuproof.readers.stamps import stamp_of
 
 BUS_ID = r"(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-9a-f])?"
@@ -68,10 +69,10 @@ def topic_of(line: str, lowered: str, signs: Sequence[Sign]) -> Topic | None:
     return None
 
 
-def has_event(lowered: str, signs: Sequence[Sign]) -> bool:
-    """Whether a line of the text, which is in lower case, tells of an event."""
-    present = [sign for sign in signs if sign.use == Use.EVENT and sign.words in lowered]
-    return bool(present) and any(topic_of(line, line, present) for line in lowered.split("\n"))
+def has_event(document: Document, signs: Sequence[Sign]) -> bool:
+    """Whether a line of the text tells of an event."""
+    present = [sign for sign in signs if sign.use == Use.EVENT and document.mentions(sign.words)]
+    return bool(present) and any(topic_of(line, line, present) for line in document.lowered.split("\n"))
 
 
 def host_of(line: str) -> str | None:
