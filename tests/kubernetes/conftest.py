@@ -29,6 +29,8 @@ class Cluster:
     def set(self, host, *, before="", node=""):
         """`before` is shell code that runs first."""
         (self.folder / f"{host}.toml").write_text(f'gpu = "Tesla T4"\ngpus = 2\nseed = {host[-1]}\n{node}')
+        # A shell that still runs the earlier script goes on reading that one.
+        (self.folder / host).unlink(missing_ok=True)
         (self.folder / host).write_text(
             f'#!/bin/sh\necho {host} >>{self.folder}/started\n{before}\nexec gpuproof "$@"\n'
         )

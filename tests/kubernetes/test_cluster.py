@@ -140,6 +140,21 @@ def test_the_pods_of_a_killed_run_end_by_themselves_and_the_next_run_removes_the
     assert verdicts(cli("fleet", "--kubernetes", "gpu[1-2]", *cluster.options, "--resume").json) == BOTH_PASS
 
 
+def test_a_run_can_be_resumed_the_moment_that_it_is_killed(cli, cluster):
+    cluster.set("gpu1", before="trap 'sleep 8; exit' TERM; while :; do sleep 0.1; done")
+    with running(cluster, "gpu1"):
+        cluster.wait_until(cluster.started)
+    cluster.set("gpu1")
+    assert verdicts(cli("fleet", "--kubernetes", "gpu1", *cluster.options, "--resume").json) == {"gpu1": "pass"}
+
+
+def test_a_pod_that_prints_without_end_is_cut_off(cli, cluster):
+    cluster.set("gpu1", before="exec cat /dev/zero")
+    cluster.set("gpu2", before="exec cat /dev/zero >&2")
+    report = cli("fleet", "--kubernetes", "gpu[1-2]", *cluster.options).json
+    assert ["was cut off" in cause for cause in causes(report).values()] == [True, True]
+
+
 @pytest.mark.parametrize("how", ["timeout", "interrupt"])
 def test_a_stopped_check_still_sends_what_it_found(cli, cluster, how):
     cluster.set("gpu1", node=BAD_MEMORY)

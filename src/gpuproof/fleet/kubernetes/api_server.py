@@ -46,6 +46,12 @@ class ApiError(UnavailableError):
         return self.status == HTTPStatus.CONFLICT and "already exists" in self.words
 
 
+class ProxyGoneError(ApiError):
+    @property
+    def may_pass(self) -> bool:
+        return False
+
+
 @dataclass(frozen=True)
 class ApiServer:
     socket_file: Path
@@ -57,7 +63,7 @@ class ApiServer:
             connected.connect(str(self.socket_file))
         except OSError as error:
             connected.close()
-            raise ApiError(None, f"kubectl proxy can't be reached: {error.strerror}") from error
+            raise ProxyGoneError(None, f"kubectl proxy can't be reached: {error.strerror or error}") from error
         return connected
 
     def request(self, method: str, path: str, body: Json | None = None, *, accept: str = "application/json") -> Json:
@@ -68,7 +74,7 @@ class ApiServer:
                 with self._response(method, path, body, accept, _PATIENCE_S) as response:
                     return dict(json.load(response))
             except ApiError as error:
-                if not (error.may_pass and pauses and time.monotonic() < give_up_at and self.socket_file.exists()):
+                if not (error.may_pass and pauses and time.monotonic() < give_up_at):
                     raise
             time.sleep(pauses.pop(0))
 

@@ -23,19 +23,19 @@ END_MARK = re.compile(rb"\x1eended (\d{3})\x1e")
 END_MARK_BYTES = len(b"\x1eended 000\x1e")
 
 # How long a pod waits for its command to start, and for it to end once its input has closed.
-_UNATTENDED_S = 30
+UNATTENDED_S = 30
 _PID_FILE, _INPUT_CLOSED_FILE = "/dev/shm/.gpuproof-pid", "/dev/shm/.gpuproof-input-closed"
 # A pod outlives a killed gpuproof, so it ends by itself. Kubernetes would turn a `$$` here into `$`.
 _WAIT_FOR_THE_COMMAND = f"""\
 trap 'exit 0' TERM
-left={_UNATTENDED_S}
+left={UNATTENDED_S}
 while [ "$left" -gt 0 ]; do
   sleep 1 & wait $!
   left=$((left - 1))
   if [ -s {_PID_FILE} ]; then
     read -r pid <{_PID_FILE}
     kill -0 "$pid" 2>/dev/null || exit 0
-    [ -e {_INPUT_CLOSED_FILE} ] || left={_UNATTENDED_S}
+    [ -e {_INPUT_CLOSED_FILE} ] || left={UNATTENDED_S}
   fi
 done
 """
@@ -104,7 +104,7 @@ def pod_for(node: Json, template: Json, options: PodOptions, *, name: str, run: 
     spec["nodeName"] = node_name
     spec["hostname"] = node_name.replace(".", "-")[:63].rstrip("-")
     # It also ends a pod that never gets as far as running its script.
-    spec["activeDeadlineSeconds"] = min(ceil(timeout_s) + 2 * _UNATTENDED_S, 2**31 - 1)
+    spec["activeDeadlineSeconds"] = min(ceil(timeout_s) + 2 * UNATTENDED_S, 2**31 - 1)
     (container,) = (container for container in spec["containers"] if container["name"] == CONTAINER)
     _ask_for_devices(container, node, options)
     return pod
