@@ -148,7 +148,7 @@ def main(nodes):
     token = kubectl("create", "token", "gpuproof", "--namespace=gpuproof").strip()
     kubectl("wait", "--for=create", "serviceaccount/default", "--namespace=gpuproof")
     # The controllers would soon mark nodes without a kubelet as not ready.
-    os.kill(int((Path(os.environ["KUBECONFIG"]).parent / "controllers.pid").read_text()), signal.SIGSTOP)
+    os.kill(int((Path(os.environ["KUBECONFIG"]).parent / "controllers.pid").read_text()), signal.SIGTERM)
     with Kubectl().proxy() as server:
         threading.Thread(target=refuse_pods, args=(server,), daemon=True).start()
         made = 0

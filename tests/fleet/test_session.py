@@ -79,7 +79,7 @@ def test_a_host_that_is_stopped_before_its_turn_never_starts(tmp_path):
 
 
 def test_the_limit_on_open_files_is_raised_as_far_as_needed():
-    code = "from gpuproof.fleet.session import *; from gpuproof.fleet.ssh import Ssh\n"
+    code = "import resource; from gpuproof.fleet.ssh import Ssh\n"
     code += "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 512))\n"
     code += "with Ssh().start([str(n) for n in range(300)], list, 1): print(resource.getrlimit(resource.RLIMIT_NOFILE))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(348, 512)\n"

@@ -67,9 +67,10 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster():
+def cluster(tmp_path, monkeypatch):
     if os.environ.get("KUBECONFIG", "") != os.environ.get("GPUPROOF_TEST_KUBECONFIG"):
         pytest.skip("needs the cluster of scripts/test-kubernetes")
+    monkeypatch.chdir(tmp_path)
     folder = Path(tempfile.mkdtemp(dir=os.environ["SHARED_WITH_PODS"]))
     cluster = Cluster(folder)
     yield cluster

@@ -7,7 +7,6 @@ with engine.start(hosts, argv_of_host, timeout_s) as session:
             print(handle.read_lines(), handle.ending and handle.explain())
 """
 
-import resource
 import selectors
 import time
 from abc import ABC, abstractmethod
@@ -236,6 +235,9 @@ class Engine(ABC):
 
 
 def _allow_open_files(hosts: int) -> None:
+    # Windows lacks it, and only simulates a network.
+    import resource
+
     needed = hosts + _SPARE_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or needed <= soft:
