@@ -73,7 +73,9 @@ def blamed_gpus(faulty: Sequence[Ruling], rulings: Sequence[Ruling]) -> list[int
     return blame(bad, tried)
 
 
-def report_fault(ledger: Ledger, alike: Sequence[Ruling], gpus: Sequence[int], whose: str, evidence: str = "") -> None:
+def report_fault(
+    ledger: Ledger, alike: Sequence[Ruling], gpus: Sequence[int], whose: str, evidence: str = "", advice: str = ""
+) -> None:
     """One finding for faulty rulings, the worst first. `whose` is what its summary names."""
     worst, limit = alike[0], _limit_of(alike[0])
     figure, measure = worst.figure, worst.figure.measure
@@ -92,7 +94,7 @@ def report_fault(ledger: Ledger, alike: Sequence[Ruling], gpus: Sequence[int], w
         "inferred" if limit.against in _INFERRED else figure.basis,
         f"{measure.complaint.format(whose)}: {measure.show(figure.value)}{manner_of(figure)}, {shortfall}.",
         evidence,
-        limit.advice,
+        limit.advice or advice,
     )
     finding.measured = f"{measure.show(figure.value)}{manner_of(figure)}"
     finding.expected = _expected(worst)

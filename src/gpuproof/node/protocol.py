@@ -218,7 +218,10 @@ class Node(Sensors, Protocol):
     def reserve(
         self, gpus: Sequence[int], *, device_bytes: int, pinned_bytes: int, pageable_bytes: int = 0
     ) -> Reservation:
-        """Replace the buffers for copies with new ones of up to these sizes for each GPU. No GPUs frees them."""
+        """Replace the buffers for copies with new ones of up to these sizes for each GPU. No GPUs frees them.
+
+        Asking for no bytes only starts the GPUs' contexts, in the background.
+        """
 
     def read_links(self, gpus: Sequence[int]) -> dict[int, LinkState]:
         """The PCIe link and the NVLinks as they are now. A lost GPU is left out."""

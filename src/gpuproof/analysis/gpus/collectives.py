@@ -26,6 +26,10 @@ from gpuproof.units import format_size
 _WRONG_DATA_CAUSES = (Subject.MEMORY_TEST, Subject.MATMUL_RESULTS, Subject.COPIED_DATA)
 _SLOW_GPU_CAUSES = (Subject.MEMORY_BANDWIDTH, Subject.MATMUL_RATE)
 _SLOW_LINK_CAUSES = (Subject.PCIE, Subject.NVLINKS, Subject.HOST_COPIES, Subject.PEER_COPIES, Subject.COPIES_AT_ONCE)
+_BETWEEN_HOSTS_ADVICE = (
+    "Look for errors and congestion on the ports and switches between the hosts. NCCL_DEBUG=INFO shows which "
+    "transport was chosen."
+)
 
 
 def judge_collectives(ledger: Ledger, record: Record, links: LinkSurvey) -> None:
@@ -84,7 +88,8 @@ def _judge_speed(ledger: Ledger, record: Record, links: LinkSurvey, collectives:
         worst = worst_first(unexplained or slow)
         run = run_of[worst[0].figure]
         hosts = f" between {join_with_and(pairs[run.run])}" if run.run in pairs else ""
-        report_fault(ledger, worst, sorted(blamed), f"{_name(run)}{hosts}")
+        advice = _BETWEEN_HOSTS_ADVICE if (run.hosts or 1) > 1 else ""
+        report_fault(ledger, worst, sorted(blamed), f"{_name(run)}{hosts}", advice=advice)
     return rulings
 
 
