@@ -65,6 +65,8 @@ def test_slurms_gpu_counts(resources, count):
         (["--ssh", "127.0.0.1", "--only", "lynks"], "lynks"),
         (["--ssh", "127.0.0.1", "--parallel", "0"], "1 or more"),
         (["--ssh", "127.0.0.1", "--command", "'open"], "quotes"),
+        (["--ssh", "127.0.0.1", "--expect", "absent.toml"], "absent.toml"),
+        (["--ssh", "127.0.0.1", "--timeout", "soon"], "soon"),
         (["--ssh", "127.0.0.1", "--command", ""], "is empty"),
         (["--ssh", "127.0.0.1", "-o", "run", "--html", "run"], "the same file"),
         (["--ssh", "127.0.0.1"], "no ssh on this machine"),

@@ -92,18 +92,21 @@ def check_fleet(
         raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
     check_options = _check_options(quick, names_of("only", only), soak_s, gpus_of(gpus), disk, simulate)
     pods = pod_options_of(kubernetes, image, namespace, pod_patch, needs_gpus=simulate is None, takes_rdma=False)
+    expectations, orders = expectations_in(expect) or [], orders_in(ordered)
+    timeout_s = optional_seconds_of("timeout_s", timeout_s) or DEFAULT_TIMEOUT_S + (soak_s or 0)
+    store = FleetFolder(path_of("folder", folder))
+    # Last, since it looks for programs and may ask a cluster.
     engine, names = choose_engine(nodes, slurm=slurm, pods=pods, options=words_of("--engine-options", engine_options))
     plan = Plan(
         engine=engine,
         command=command,
         options=check_options,
         simulated=simulate is not None,
-        expectations=expectations_in(expect) or [],
-        orders=orders_in(ordered),
+        expectations=expectations,
+        orders=orders,
         parallel=parallel,
-        timeout_s=optional_seconds_of("timeout_s", timeout_s) or DEFAULT_TIMEOUT_S + (soak_s or 0),
+        timeout_s=timeout_s,
     )
-    store = FleetFolder(path_of("folder", folder))
     # The nodes aren't given these, but a run that is resumed without them would judge its nodes unequally.
     terms = [*plan.options, *([] if expect is None else [f"--expect={Path(expect).name}"])]
     terms += [f"--ordered={order}" for order in plan.orders]
