@@ -42,8 +42,7 @@ def planted_faults(node: Input, rng: random.Random) -> Iterator[Spoil]:
     yield planted(LINK, "slow-peer-link", peers=[peer])
     if table["gpu"] in _MODELS_WITH_NVLINK:
         yield planted(LINK, "lost-nvlinks")
-        yield planted(RUN, "slow-collective")
-    for fault in ("slow-memory", "slow-compute"):
+    for fault in ("slow-collective", "slow-memory", "slow-compute"):
         yield planted(RUN, fault)
     for fault in ("slow-compute", "power-brake", "low-power-limit", "narrow-link"):
         yield planted(STRETCH, fault, after_s=_LATE_IN_THE_SOAK_S)

@@ -191,6 +191,7 @@ def test_redact_changes_no_figure_and_covers_errors(cli, reference_file):
 def test_from_single_pairs_the_range_leads_and_holds_what_was_really_measured(cli, precheck, part_of_precheck):
     copies, file = ["4:0", "5:1", "6:2", "7:3"], part_of_precheck("p2p_read_one_pair_at_a_time")
     guessed, measured = (predict(source, copies=copies, size="1GiB").flows for source in (file, precheck))
-    assert guessed[1].gb_s / measured[1].gb_s == pytest.approx(1.81, abs=0.01)
+    assert guessed[1].range_gb_s[1] / measured[1].gb_s == pytest.approx(1.81, abs=0.01)
+    assert all(flow.seconds == flow.range_s[1] for flow in guessed)
     assert all(g.range_s[0] < m.seconds < g.range_s[1] for g, m in zip(guessed, measured, strict=True))
     assert "Plan for" in cli("predict", file, "--copy", ",".join(copies), "--size", "1GiB").out.splitlines()[0]

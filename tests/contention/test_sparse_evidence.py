@@ -40,6 +40,17 @@ def answer(transfers, *copies, size="1GiB"):
     return prediction.basis, [round(flow.gb_s, 1) for flow in prediction.flows]
 
 
+def ranges(transfers, *copies):
+    flows = predict(node(transfers), copies=copies, size="1GiB").flows
+    return [tuple(round(gb_s, 1) for gb_s in flow.range_gb_s) for flow in flows]
+
+
+def test_a_single_figure_is_never_the_best_case_of_a_range():
+    assert answer(host_copies(25), *INWARD) == ("predicted", [12.5, 12.5])
+    placement = place(node(host_copies(25)), job="offload", count=2)
+    assert (placement.gb_s, placement.range_gb_s) == (12.5, pytest.approx((12.5, 25)))
+
+
 def test_the_sum_of_a_pairs_two_ways_is_a_measurement_of_both():
     assert answer([alone(0, 1, 25), alone(1, 0, 25), two_way(38)], "0:1", "1:0") == ("measured", [19, 19])
     with pytest.raises(InputError, match="no rate for 0:1"):
@@ -54,7 +65,7 @@ def test_the_order_of_repeated_runs_does_not_matter(totals_gb_s):
 
 def test_no_link_is_narrower_than_a_copy_that_crossed_it_alone():
     staged = [alone(0, 1, 6, method="staged"), alone(1, 0, 6, method="staged"), two_way(6, method="staged")]
-    assert answer([*host_copies(12), *staged], "host:0", "host:1") == ("predicted", [12, 12])
+    assert ranges([*host_copies(12), *staged], "host:0", "host:1") == [(6, 12)] * 2
 
 
 def test_a_rate_counts_as_measured_only_at_the_size_that_gave_it():
@@ -66,7 +77,7 @@ def test_a_rate_counts_as_measured_only_at_the_size_that_gave_it():
 
 @pytest.mark.parametrize("keys", [{"method": "kernel"}, {"pinned": False}, {"size_bytes": MIB}], ids=str)
 def test_copies_unlike_a_jobs_say_nothing_of_sharing(keys):
-    assert answer([*host_copies(25), together(INWARD, [15, 15], **keys)], *INWARD) == ("predicted", [25, 25])
+    assert ranges([*host_copies(25), together(INWARD, [15, 15], **keys)], *INWARD) == [(12.5, 25)] * 2
 
 
 def test_rounds_that_time_one_flow_each_are_joined_within_a_run():
@@ -76,7 +87,7 @@ def test_rounds_that_time_one_flow_each_are_joined_within_a_run():
 
 def test_nvlink_copies_are_not_assumed_to_share_the_hosts_port():
     transfers = [*host_copies(25), alone(0, 1, 270), alone(1, 0, 270), alone(0, 2, 270)]
-    assert answer(transfers, "0:1", "0:host")[1] == [270, 25]
+    assert ranges(transfers, "0:1", "0:host") == [(135, 270), (12.5, 25)]
 
 
 def test_a_rate_is_scaled_to_another_size_by_its_fixed_cost():
@@ -94,7 +105,7 @@ def test_a_peer_link_is_mirrored_only_where_nothing_faster_went_the_other_way():
     up = together(list(zip(low, high, strict=True)), [20] * 3)
     down = together(list(zip(high, low, strict=True)), [38] * 3)
     assert answer([*pairs, up], "3:1", "4:0")[1] == [30, 30]
-    assert answer([*pairs, up, down], "3:1", "4:0")[1] == [38, 38]
+    assert ranges([*pairs, up, down], "3:1", "4:0") == [(19, 38)] * 2
 
 
 def test_a_faulty_path_says_nothing_of_its_reverse():

@@ -66,7 +66,8 @@ def test_a_failed_call_is_named_and_never_passes(machine, check, lasting_sensors
 def test_a_node_whose_cuda_cannot_start_leaves_a_record_of_what_nvml_says(machine, check):
     machine(statuses={"cuInit": 802})
     outcome = check()
-    assert (outcome.status, len(outcome.record.gpus), len(outcome.record.health)) == (3, 2, 2)
+    assert (outcome.status, len(outcome.record.gpus), len(outcome.record.health)) == (1, 2, 2)
+    assert [finding["id"] for finding in outcome.json["findings"]] == ["fabric-not-ready"]
     assert sum("nvidia-fabricmanager" in line for line in outcome.json["not_checked"]) == 1
 
 

@@ -5,11 +5,13 @@ from itertools import permutations
 import pytest
 import tomli_w
 
+from gpuproof.analysis.assessment import judge
 from gpuproof.api.check import check
 from gpuproof.node.nccl_buffers import settings_that_fit
 from gpuproof.node.protocol import Inventory
 from gpuproof.node.simulated import node as simulated_node
 from gpuproof.record.inventory import ClaimedPath, Host
+from gpuproof.record.transfers import Flow, Transfer
 from gpuproof.units import GIB, KIB, MIB
 
 H100 = "NVIDIA H100 80GB HBM3"
@@ -45,6 +47,32 @@ def test_nccl_s_defaults_would_not_have_started(check_node, monkeypatch):
 def test_small_buffers_excuse_no_slow_collective(check_node, factor, verdict):
     fault = {"kind": "slow-collective", "gpus": [1], "factor": factor}
     assert check_node(shared_memory_mib=64, fault=[fault]).verdict == verdict
+
+
+@pytest.mark.parametrize("keys", [{}, {"gpus": 2}, {"peer_access": False}], ids=str)
+@pytest.mark.parametrize(("factor", "verdict"), [(0.6, "pass"), (1 / 3, "warn")])
+def test_a_ring_over_pcie_is_held_to_the_copies_on_its_links(check_node, keys, factor, verdict):
+    fault = {"kind": "slow-collective", "gpus": [1], "factor": factor}
+    assert check_node(fault=[fault], **keys).verdict == verdict
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("SYS", "pass"), ("PIX", "warn")])
+def test_a_shared_way_to_the_cpu_excuses_only_a_ring_that_takes_it(check_node, kind, verdict):
+    record = check_node().record
+    for claim in record.topology:
+        claim.kind = kind
+    for size in (size for collective in record.collectives for size in collective.sizes):
+        size.bus_gb_s /= 4
+    record.transfers.append(Transfer(flows=[Flow(src="host", dst=gpu, gb_s=6) for gpu in range(4)]))
+    assert judge(record).verdict == verdict
+
+
+def test_a_checks_large_sizes_may_not_fall_far_under_its_smallest(check_node):
+    record = check_node().record
+    smallest, *larger = record.collectives[2].sizes
+    for size in larger:
+        size.bus_gb_s = 0.6 * smallest.bus_gb_s
+    assert [finding.id for finding in judge(record).findings] == ["slow-collective"]
 
 
 @pytest.mark.parametrize("keys", [{"gpu": H100, "gpus": 8, "shared_memory_mib": 64}, {"shared_memory_mib": 8192}])

@@ -159,10 +159,27 @@ def test_a_narrow_slot_that_carries_the_ports_rate_is_no_fault():
     assert alarms([port(number, gbit_s=200, pcie=X8, pcie_max=X16) for number in range(8)]) == []
 
 
-def test_a_node_with_no_cables_is_no_fault_and_says_so():
-    judgement = judge(node([port(number, **DOWN) for number in range(8)]))
+def test_a_few_cards_with_no_cables_are_no_fault_and_are_counted():
+    judgement = judge(node([port(number, **DOWN) for number in range(2)]))
     assert judgement.findings == []
-    assert "8 network ports not up, and taken to be spare." in judgement.not_checked
+    assert "2 network ports not up, and taken to be spare." in judgement.not_checked
+
+
+@pytest.mark.parametrize("link_layer", ["InfiniBand", "Ethernet"])
+@pytest.mark.parametrize("gpus_in_sight", [0, 1, 8])
+@pytest.mark.parametrize("down", [4, 5, 8])
+def test_half_or_more_of_a_card_for_each_gpu_down_warns(down, gpus_in_sight, link_layer):
+    ports = [port(number, link_layer=link_layer, **DOWN if number < down else {}) for number in range(8)]
+    assert alarms(ports, gpus_in_sight) == [("port-down", "warn", *(f"mlx5_{number}" for number in range(down)))]
+
+
+def test_four_cards_without_cables_count_beside_four_gpus_only_on_infiniband():
+    assert [each[:2] for each in alarms([port(number, **DOWN) for number in range(4)], 4)] == [("port-down", "warn")]
+    assert alarms([port(number, link_layer="Ethernet", **DOWN) for number in range(4)], 4) == []
+
+
+def test_a_card_for_each_two_gpus_may_have_uncabled_second_ports():
+    assert alarms(rails(4) + SECOND_PORTS[:4]) == []
 
 
 def test_a_card_that_left_the_bus_is_missed():

@@ -198,3 +198,36 @@ def test_redaction_covers_what_the_logs_say(cli, saved, line, kept):
     text = cli("analyze", folder, "--redact", "--json").out + dump_record(gpuproof.analyze(folder, redact=True).record)
     assert kept in text
     assert [word for word in ("secret", "fe80", "UID:21417") if word in text] == []
+
+
+LSPCI = (
+    "10:01.0 PCI bridge: Intel Corporation Device 352a (rev 04)\n"
+    "\tBus: primary=10, secondary=4c, subordinate=4c, sec-latency=0\n"
+    "4c:00.0 3D controller: NVIDIA Corporation GH100 [H100 SXM5 80GB] (rev a1)\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict"), [("4c:00.0", "fail"), ("10:01.0", "fail"), ("10:01.1", "warn"), ("5d:00.0", "warn")]
+)
+def test_lspci_shows_whether_a_fatal_pcie_error_was_on_the_way_to_a_gpu(saved, source, verdict):
+    fatal = dmesg(f"pcieport 0000:10:01.0: AER: Uncorrected (Fatal) error received: 0000:{source}\n")
+    result = gpuproof.analyze(saved({"dmesg.txt": fatal, "lspci.txt": LSPCI}))
+    assert (result.verdict, result.redacted().verdict) == (verdict, verdict)
+    assert ("4c:00.0" in result.findings[0].summary) == (verdict == "fail")
+
+
+def test_a_fault_on_the_late_ranks_host_goes_before_an_earlier_one_elsewhere(cli, saved):
+    earlier = dmesg(LOST).replace("10:02:11", "10:02:01")
+    folder = saved(IN_FOLDERS | {"train.log": JOINED + JOB_LOG, "node8/dmesg.txt": earlier})
+    assert cli("analyze", folder, "--json").json["headline"].startswith(STORY)
+
+
+@pytest.mark.parametrize("line", [dmesg(LOST), f"[ 5120.000000] {LOST}"])
+def test_a_fault_on_a_host_that_only_waited_is_not_called_the_cause(cli, saved, line):
+    files = {"train.log": JOINED + JOB_LOG, "node7/dmesg.txt": dmesg(QUIET), "node8/dmesg.txt": line}
+    report = cli("analyze", saved(IN_FOLDERS | files), "--json").json
+    first, second = report["headline"].split(". ")
+    assert first.endswith("timed out waiting for rank 3 on node7")
+    assert second.startswith("GPU 3 of node8 fell off the bus") and second.endswith("so it may be unrelated.")
+    assert report["verdict"] == "fail"

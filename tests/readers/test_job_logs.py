@@ -234,9 +234,21 @@ def test_a_slow_transport_matters_only_between_hosts(named, text, findings):
     assert list(named(text)) == findings
 
 
-def test_another_program_s_traceback_is_no_job_s(read):
+def test_a_bare_traceback_is_a_failed_job_unless_it_stands_in_another_log(read, named):
+    traceback = "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>\nKeyError: 'a'\n"
+    assert (named(traceback), judge(read(traceback)).verdict) == ({FAILED: []}, "incomplete")
+    assert named(f"[   12.500000] NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.95.05\n{traceback}") == {}
     with pytest.raises(InputError, match="no known format"):
-        read("Traceback (most recent call last):\nKeyError: 'a'\n")
+        read("Traceback (most recent call last):\n")
+
+
+def test_silence_is_doubted_in_a_log_that_may_be_an_excerpt(read):
+    def summary_of(text):
+        return judge(read(text)).findings[0].summary
+
+    assert summary_of(timed_out(but(8, 5))).endswith("rank 5, if the log is whole.")
+    assert summary_of(joined(range(8), 8) + timed_out(but(8, 5))).endswith("rank 5 on n0.")
+    assert "doesn't show which rank" in summary_of(timed_out(range(5)) + "[...]\n" + timed_out([6, 7]))
 
 
 ROUTINE = (

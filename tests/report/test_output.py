@@ -97,6 +97,8 @@ def test_a_full_output_costs_one_line_and_hides_no_failure(cli, monkeypatch, fau
         assert [into_full(command, "bad.json", *form) for form in ((), ("--json",), ("--markdown",))] == [1, 1, 1]
     assert into_full("check", *SIMULATED, "--only", "links", "-o", "good.json") == 2
     assert into_full("check", *SIMULATED, "--only", "inventory") == 3
+    monkeypatch.setenv("_TYPER_COMPLETE_TEST_DISABLE_SHELL_DETECTION", "1")
+    assert into_full("--show-completion", "bash") == 2
     assert into_full("place", "good.json", "--for", "offload", "-n", "1") == 2
     assert into_full("export", "good.json", "--as", "prometheus") == 2
     assert [into_full("--version"), into_full("--help"), into_full("check", "-h")] == [2, 2, 2]

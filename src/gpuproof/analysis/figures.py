@@ -154,6 +154,7 @@ class Yardstick(StrEnum):
     INFERRED_PEAK = "the inferred peak"
     NVLINK_COPY = "what NVLink or xGMI should carry at this size"
     PCIE_COPY = "what PCIe should carry at this size"
+    PCIE_RING = "the slowest timed copy on the ring's way"
     USUAL_PORTS = "the line rate of the usual network ports"
     STATED_PORTS = "the line rate of the ports that you state"
     PORT_RATE = "the port's line rate"

@@ -26,11 +26,13 @@ from gpuproof.api.nodes import open_host, open_node
 from gpuproof.api.record_file import RecordFile
 from gpuproof.errors import InputError, UnavailableError
 from gpuproof.files import sole_writer
+from gpuproof.node.cuda.deadline import DriverError
 from gpuproof.node.cuda.host import describe_host
 from gpuproof.node.protocol import Node, NoGpuError
 from gpuproof.probes.host_step import DiskChoice, HostRun
 from gpuproof.probes.run import Run
 from gpuproof.probes.steps import note_failed_start, run_host_steps, run_steps, start
+from gpuproof.record.events import Event
 from gpuproof.record.record import Record
 from gpuproof.record.run import STEP_NAMES, Step, StepName
 from gpuproof.version import __version__
@@ -161,6 +163,7 @@ def _go_on_without_gpus(error: UnavailableError, host_run: HostRun, file: Record
     if not record.gpus:
         record.host = describe_host()
     note_failed_start(record, error)
+    _note_unready_fabric(record, error)
     file.save()
     if isinstance(error, NoGpuError) and not record.is_of_host_alone:
         refusal = NothingToCheck(f"{error} {file.kept_notice}" if file.kept_notice else str(error))
@@ -168,3 +171,10 @@ def _go_on_without_gpus(error: UnavailableError, host_run: HostRun, file: Record
         raise refusal from None
     run_host_steps(host_run)
     file.save()
+
+
+def _note_unready_fabric(record: Record, error: UnavailableError) -> None:
+    """A GPU before Hopper reports no fabric state, so CUDA's refusal is the only sign."""
+    is_reported = any(look.fabric and look.fabric.failures for look in record.health)
+    if isinstance(error, DriverError) and error.code == "CUDA_ERROR_SYSTEM_NOT_READY" and not is_reported:
+        record.events.append(Event(kind="check-fabric-not-ready", message=f"error 802, {error.code}"))

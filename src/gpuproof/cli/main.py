@@ -5,9 +5,11 @@ import gc
 import io
 import sys
 import traceback
+from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import typer
+from typer.completion import install_callback, show_callback
 from typer.core import TyperCommand, TyperGroup
 
 from gpuproof.cli import (
@@ -26,11 +28,12 @@ from gpuproof.cli import (
     watch,
 )
 from gpuproof.cli.output import emit, tell
-from gpuproof.errors import GpuproofError, UnavailableError
+from gpuproof.errors import GpuproofError, InputError, UnavailableError
 from gpuproof.version import __version__
 
 # Typer exports neither this class nor, in every release, the package that defines it.
 _UsageError: Any = typer.BadParameter.__base__
+_COMPLETION_CALLBACKS = {"show_completion": show_callback, "install_completion": install_callback}
 
 
 class _Command(TyperCommand):
@@ -39,6 +42,13 @@ class _Command(TyperCommand):
 
 
 class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            if parameter.name in _COMPLETION_CALLBACKS:
+                parameter.callback = _print_completion
+        return parameters
+
     def get_help_option(self, ctx: Any) -> Any:
         return _printed_as_a_result(super().get_help_option(ctx))
 
@@ -53,6 +63,19 @@ def _print_help(context: typer.Context, _option: object, asked: bool) -> None:
     if asked and not context.resilient_parsing:
         emit(context.get_help())
         raise typer.Exit
+
+
+def _print_completion(context: Any, option: Any, asked: object) -> None:
+    """Typer's callback exits once it has printed."""
+    text = io.StringIO()
+    try:
+        with redirect_stdout(text):
+            _COMPLETION_CALLBACKS[option.name](context, option, asked)
+    except OSError as error:
+        raise InputError(f"Can't install the completion: {error}. Print it with --show-completion.") from error
+    finally:
+        if text.getvalue():
+            emit(text.getvalue().removesuffix("\n"))
 
 
 # Plain help keeps Rich out of start-up.

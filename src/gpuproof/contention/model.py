@@ -34,6 +34,15 @@ class Estimate:
     is_measured: bool = False
     """Replayed, and not from copies that may have been small."""
 
+    @property
+    def is_best_case(self) -> list[bool]:
+        """For each flow, whether its rate is only the top of a wide range, and so nothing to plan for."""
+        if self.range_gb_s is None:
+            return [False] * len(self.paths)
+        low_gb_s, high_gb_s = self.range_gb_s
+        top_gb_s = _SETTLED_SHARE * high_gb_s
+        return list((low_gb_s < top_gb_s) & (self.gb_s >= top_gb_s))
+
 
 class LinkModel:
     """A node's links: those that discovery stored, or else those that an imported file's few figures show."""

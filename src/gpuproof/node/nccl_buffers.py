@@ -23,8 +23,6 @@ _UNUSED_BUFFER_BYTES = 16 * KIB
 # Through the host, NCCL seldom makes over 4 channels. It is held to that once room is short.
 _MOST_CHANNELS, _LIMITED_CHANNELS = 8, 4
 _CHANNELS_PER_PEER = 2
-# NCCL's default reach for P2P: not across a CPU.
-_BEHIND_ONE_SWITCH = ("PIX", "PXB")
 
 
 def settings_that_fit(inventory: Inventory, gpus: Sequence[int], room_bytes: float) -> dict[str, str]:
@@ -59,4 +57,4 @@ def _goes_through_host(path: ClaimedPath, environment: dict[str, str]) -> bool:
     # A path of unknown kind may be NVLink, which small buffers would slow.
     if path.kind is None or path.kind.startswith("NV"):
         return environment.get("NCCL_P2P_LEVEL", "").upper() in ("0", "LOC")
-    return path.kind not in _BEHIND_ONE_SWITCH or "NCCL_P2P_LEVEL" in environment
+    return not path.is_behind_one_switch or "NCCL_P2P_LEVEL" in environment

@@ -42,6 +42,10 @@ def read_foreign(file: OpenFile, columns: Sequence[str] | None) -> list[FileReco
 
         document, host = without_host(sift(document, file.blocks()))
         readers = readers_of(document)
+    if not readers and document.mentions("traceback (most"):
+        from gpuproof.readers.jobs import job_log
+
+        readers = [job_log.READER] if job_log.shows_traceback(document) else []
     if not readers:
         problem = "is in no known format" if document.text.strip() else "is empty"
         raise UnknownFormatError(f"{file.name} {problem}. {KNOWN_FORMATS}")

@@ -113,6 +113,14 @@ class Host(Model):
     """Only the CUDA and NCCL settings that affect the result."""
 
 
+class PciGpu(Model):
+    """A GPU's place in the PCI tree."""
+
+    bus_id: str
+    bridge_bus_ids: list[str] = []
+    """Of the ports and switches between it and the CPU."""
+
+
 class ClaimedPath(Evidence):
     """What the driver says of the way between two GPUs."""
 
@@ -122,3 +130,8 @@ class ClaimedPath(Evidence):
     """As `nvidia-smi topo -m` writes it: NV18, PIX, PXB, PHB, NODE or SYS."""
     peer_access: bool | None = None
     """Whether `src` can reach the memory of `dst` directly."""
+
+    @property
+    def is_behind_one_switch(self) -> bool:
+        """That is NCCL's default reach for P2P over PCIe: not across a CPU."""
+        return self.kind in ("PIX", "PXB")

@@ -23,6 +23,8 @@ class LikePorts:
     role: Role
     """Rails carry the GPUs' traffic. Others are in use too, as for storage."""
     ports: list[Port]
+    like_count: int = 0
+    """Of spare ports, how many the node has of their kind, in use or not."""
 
     @property
     def usual_gbit_s(self) -> float | None:
@@ -81,6 +83,7 @@ def _split_by_use(ports: list[Port], gpu_count: int) -> list[LikePorts]:
     sound = [port for port in ports if port.is_active and port.gbit_s == usual_gbit_s]
     in_use = [port for port in ports if port.is_active or port.was_active or port.state in WAITING_STATES]
     unused = [port for port in ports if port not in in_use]
+    spare = LikePorts("spare", unused, like_count=len(ports))
     # A job sees all of the node's ports, and maybe only some of its GPUs. With no driver, none is seen.
     if len(sound) in GPU_COUNTS_WITH_A_RAIL_EACH:
         gpu_count = max(gpu_count, len(sound))
@@ -90,10 +93,10 @@ def _split_by_use(ports: list[Port], gpu_count: int) -> list[LikePorts]:
     if _deal_out_evenly(len(sound), gpu_count) and not _deal_out_evenly(len(ports), gpu_count):
         # Each GPU has its share, so the extra cards have another job, or none.
         extra = [port for port in in_use if port not in sound]
-        return [LikePorts("other", sound), LikePorts("other", extra), LikePorts("spare", unused)]
+        return [LikePorts("other", sound), LikePorts("other", extra), spare]
     if len(unused) < len(in_use):
         return [LikePorts("other", ports)]
-    return [LikePorts("other", in_use), LikePorts("spare", unused)]
+    return [LikePorts("other", in_use), spare]
 
 
 def _deal_out_evenly(port_count: int, gpu_count: int) -> bool:

@@ -43,3 +43,5 @@ class RankReport(Logged):
     waited_s: float | None = None
     last_enqueued: int | None = None
     last_completed: int | None = None
+    is_beside_cut: bool = False
+    """The log marks lines as left out just above or below it, as with `...`."""

@@ -11,7 +11,7 @@ from gpuproof.record.expectations import Expectation
 from gpuproof.record.finding import Finding
 from gpuproof.record.health import Health, Xid
 from gpuproof.record.host_tests import HostTest
-from gpuproof.record.inventory import ClaimedPath, Gpu, Host
+from gpuproof.record.inventory import ClaimedPath, Gpu, Host, PciGpu
 from gpuproof.record.network import Network
 from gpuproof.record.ordered import Census, Order
 from gpuproof.record.ports import Port
@@ -46,6 +46,8 @@ class Record(Model):
     censuses: list[Census] = []
     """One for each check."""
     topology: list[ClaimedPath] = []
+    pci_gpus: list[PciGpu] = []
+    """Those that lspci lists. The driver may not offer them, so they don't count as present."""
     transfers: list[Transfer] = []
     latencies: list[Latency] = []
     sharing: Sharing | None = None

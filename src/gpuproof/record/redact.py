@@ -25,6 +25,7 @@ _COMMAND, _PATH = f"{_PREFIX}command", f"{_PREFIX}path"
 _VOCABULARY_FIELDS = frozenset(
     {
         *("id", "model", "operation", "data_type", "step", "format", "kind", "port", "bus_id", "cpu_affinity"),
+        "bridge_bus_ids",
         *("gpu_model", "nccl_network", "link_layer", "state", "program"),
     }
 )

@@ -47,6 +47,9 @@ DIAGNOSTIC_EVENTS: dict[str, Problem] = {
     "dcgm-inforom": _dcgm(kinds.DRIVER_ERROR, "warn", "DCGM finds the InfoROM of {} corrupt.",
         "Power-cycle the node. If it stays corrupt, have the vendor flash the InfoROM or replace the card."),
 
+    "check-fabric-not-ready": Problem(Subject.HOST, kinds.FABRIC_NOT_READY, "fail",
+        "CUDA can't start on {}, as the NVLink fabric isn't ready."),
+
     "nvlink-slow": Problem(Subject.NVLINKS, kinds.DEGRADED_LINK, "warn", "An NVLink of {} is slower than its others.",
         _NVLINKS),
 

@@ -162,7 +162,7 @@ def _in_earlier_collective(waiting: Sequence[RankReport]) -> list[RankReport]:
 
 def _is_silence_telling(hang: Hang, heard: set[int], reports: Sequence[RankReport]) -> bool:
     silent = set(hang.unheard)
-    if not silent:
+    if not silent or any(report.is_beside_cut for report in hang.waiting):
         return False
     hosts = {report.rank: report.host for report in reports if report.kind == "joined"}
     if hang.world_size and silent <= hosts.keys():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from gpuproof.analysis import finding_kinds as kinds
 from gpuproof.analysis.events.hang import Hang, explain_hang, seconds_after
@@ -9,6 +10,7 @@ from gpuproof.analysis.events.job_events import STOPS_A_RANK
 from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.story.happenings import Happening, Role
 from gpuproof.analysis.subjects import Subject
+from gpuproof.hostlist import machine_name
 from gpuproof.record.ranks import RankReport
 from gpuproof.record.record import Record
 from gpuproof.text import count_of, index_ranges, join_with_and, sentence_case
@@ -143,12 +145,20 @@ def _quoted(report: RankReport) -> str:
     return f'"{report.message or report.kind}"{_place(report)}'
 
 
-def _tell(ledger: Ledger, role: Role, clause: str, report: RankReport, hosts: Hosts) -> None:
+def _tell(ledger: Ledger, role: Role, clause: str, report: RankReport, hosts: Hosts, late: Sequence[int] = ()) -> None:
     """Give the story what the latest finding says."""
     host = report.host or (None if report.rank is None else hosts.get(report.rank))
     waited_s, finding_id = report.waited_s or 0, ledger.findings[-1].id
     happening = Happening(role, clause, report.moment, report.origin, host, waited_s=waited_s, finding_id=finding_id)
-    ledger.happenings.append(happening)
+    ledger.happenings.append(replace(happening, waiting_hosts=_waiting_hosts(late, hosts)))
+
+
+def _waiting_hosts(late: Sequence[int], hosts: Hosts) -> frozenset[str]:
+    """Those without a late rank. There are none unless the host of each late rank is known."""
+    late_hosts = {machine_name(hosts.get(rank)) for rank in late}
+    if not late_hosts or None in late_hosts:
+        return frozenset()
+    return frozenset(name for name in map(machine_name, hosts.values()) if name and name not in late_hosts)
 
 
 def _report_hang(ledger: Ledger, hang: Hang, hosts: Hosts) -> None:
@@ -157,8 +167,11 @@ def _report_hang(ledger: Ledger, hang: Hang, hosts: Hosts) -> None:
     evidence = f"{account} {_why_late(hang, hosts)}"
     if hang.late:
         late, count = _name_ranks(hang.late, hosts), len(hang.waiting)
-        summary, advice = f"A collective timed out waiting for {late}.", ""
-        clause = f"{f'the other {count:,} ranks' if count > 1 else waiters} timed out waiting for {late}"
+        # A log with no line at all of a rank may be an excerpt.
+        is_guess = hang.why == "silent" and not all(rank in hosts for rank in hang.late)
+        timed_out = f"timed out waiting for {late}{', if the log is whole' if is_guess else ''}"
+        summary, advice = f"A collective {timed_out}.", ""
+        clause = f"{f'the other {count:,} ranks' if count > 1 else waiters} {timed_out}"
     elif hang.why == "mismatch":
         summary, advice = "A collective timed out because the ranks called different ones.", _ADVICE["mismatch"]
         clause = f"{waiters} timed out because the program had them call different collectives"
@@ -169,7 +182,7 @@ def _report_hang(ledger: Ledger, hang: Hang, hosts: Hosts) -> None:
     finding.next_step = advice or finding.next_step
     finding.parts = [f"rank{rank}" for rank in hang.late]
     ledger.report(Subject.JOB, finding)
-    _tell(ledger, Role.PROGRAM if hang.why == "mismatch" else Role.CONSEQUENCE, clause, first, hosts)
+    _tell(ledger, Role.PROGRAM if hang.why == "mismatch" else Role.CONSEQUENCE, clause, first, hosts, hang.late)
 
 
 def _for_what(time_out: RankReport) -> str:

@@ -9,7 +9,9 @@ from gpuproof.analysis.problems import Sighting
 from gpuproof.analysis.story.clocks import seconds_on_the_wall
 from gpuproof.analysis.subjects import Subject
 from gpuproof.hostlist import machine_name
+from gpuproof.record.bus_address import bus_address
 from gpuproof.record.events import Event, Logged, Moment
+from gpuproof.record.inventory import PciGpu
 from gpuproof.record.record import Record
 
 AnyLogged = TypeVar("AnyLogged", bound=Logged)
@@ -20,25 +22,41 @@ _UNNAMED = {Subject.HOST: "the host", Subject.NETWORK: "the network", Subject.JO
 def find_event_problems(record: Record) -> Iterator[Sighting]:
     several_hosts = has_several_hosts(record)
     alike: dict[object, list[Event]] = defaultdict(list)
-    for event in record.events:
+    for logged in record.events:
+        event = _placed_on_gpu(logged, [] if several_hosts else record.pci_gpus)
         host = machine_name(event.host) if several_hosts else None
-        alike[_kind_of(event), host, event.gpu, event.gpu is None and event.bus_id, event.rank, event.port].append(
-            event
-        )
+        alike[event.kind, host, event.gpu, event.gpu is None and event.bus_id, event.rank, event.port].append(event)
     for events in alike.values():
         first, times = best_dated(events), times_logged(events)
         account = f'"{first.message}"' if first.message else "it was logged"
         account += f", {times:,} times" if times > 1 else ""
         host = first.host if several_hosts else None
         part = first.port or (None if first.rank is None else f"rank{first.rank}")
-        yield Sighting(
-            EVENT_KINDS[_kind_of(first)], first.gpu, account, first.origin, _device(first), part, host, first
-        )
+        yield Sighting(EVENT_KINDS[first.kind], first.gpu, account, first.origin, _device(first), part, host, first)
 
 
-def _kind_of(event: Event) -> str:
-    """Another file may show that the address of a PCIe error is a GPU's."""
-    return f"{event.kind}-on-gpu" if event.gpu is not None and event.kind in _ON_UNKNOWN_DEVICE else event.kind
+def _placed_on_gpu(event: Event, pci_gpus: Sequence[PciGpu]) -> Event:
+    """Another file may show that the address of a PCIe error is a GPU's, or that of a port above one."""
+    if event.kind not in _ON_UNKNOWN_DEVICE:
+        return event
+    on_gpu = event.model_copy(update={"kind": f"{event.kind}-on-gpu"})
+    if event.gpu is not None:
+        return on_gpu
+    behind = {gpu.bus_id for gpu in pci_gpus if _is_on_way_to(gpu, event.bus_id)}
+    # A port above several GPUs is itself the part to look at.
+    if len(behind) == 1:
+        (on_gpu.bus_id,) = behind
+    return on_gpu if behind else event
+
+
+def _is_on_way_to(gpu: PciGpu, bus_id: str | None) -> bool:
+    address = bus_address(bus_id)
+    if address is None:
+        return False
+    # The functions of one device may be different root ports, while all those of a GPU share its link.
+    function = (bus_id or "").rpartition(".")[2]
+    bridges = [bridge for bridge in gpu.bridge_bus_ids if bridge.endswith(f".{function}")]
+    return any(address.matches(bus_address(each)) for each in (gpu.bus_id, *bridges))
 
 
 def has_several_hosts(record: Record) -> bool:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from gpuproof.analysis.figures import Yardstick
+from gpuproof.analysis.links.copy_rates import is_large
 from gpuproof.analysis.links.normal_rates import normal_rate
 from gpuproof.analysis.links.survey import LinkSurvey
 from gpuproof.analysis.links.wiring import FULL_BOARD_GPUS, MESH_PEERS, link_count
 from gpuproof.catalog.parts import Part, part_of
+from gpuproof.record.base import HOST
 from gpuproof.record.inventory import PcieLink
 from gpuproof.record.record import Record
+from gpuproof.record.transfers import Path
 from gpuproof.record.workloads import Collective
 
 RING_OPERATIONS = ("all-reduce", "all-gather", "reduce-scatter", "broadcast", "reduce")
@@ -62,6 +65,39 @@ def link_inside_host(record: Record, links: LinkSurvey, collective: Collective) 
         # Half of every GPU's traffic may have to cross one shared link.
         link_gb_s /= max(1, ranks / 2)
     return Yardstick.NVLINK_COPY if nvlink_gb_s else Yardstick.PCIE_COPY, link_gb_s
+
+
+def pcie_ring_gb_s(record: Record, links: LinkSurvey, gpus: Sequence[int]) -> float | None:
+    """The slowest timed copy that loads the links as a ring does. None unless copies show what the GPUs share.
+
+    Each GPU of a ring sends and receives at once. Beyond one switch, NCCL passes the bytes through host memory.
+    """
+    pairs = list(permutations(gpus, 2))
+    if not pairs or not all(pair in links.alone_gb_s for pair in pairs):
+        return None
+    paths: list[Path] = [*pairs]
+    rates_gb_s = [links.alone_gb_s[pair] for pair in pairs]
+    direct = {(claim.src, claim.dst) for claim in record.topology if claim.peer_access and claim.is_behind_one_switch}
+    if not direct.issuperset(pairs):
+        at_once_gb_s = _host_copies_at_once_gb_s(record, gpus)
+        if not at_once_gb_s:
+            return None
+        rates_gb_s += at_once_gb_s
+        paths += [path for gpu in gpus for path in ((HOST, gpu), (gpu, HOST))]
+    two_way = links.rates.by_way["two-way"]
+    return min(rates_gb_s + [two_way[path].gb_s for path in paths if path in two_way])
+
+
+def _host_copies_at_once_gb_s(record: Record, gpus: Sequence[int]) -> list[float]:
+    """The rates that the GPUs got whenever they all copied to or from the CPU together."""
+    rates_gb_s = []
+    for transfer in record.transfers:
+        flows = transfer.flows
+        if transfer.purpose != "survey" or not is_large(transfer) or any(flow.is_peer for flow in flows):
+            continue
+        if {gpu for flow in flows for gpu in flow.gpus}.issuperset(gpus):
+            rates_gb_s += [flow.gb_s for flow in flows if flow.gb_s and flow.gpus[0] in gpus]
+    return rates_gb_s
 
 
 def typical_all_reduce_gb_s(record: Record, collective: Collective) -> tuple[float, float] | None:

@@ -77,6 +77,8 @@ def size_figures(record: Record, links: LinkSurvey, collective: Collective) -> I
             figure.yardsticks |= _yardsticks_of_largest(record, links, collective)
             if link == Yardstick.NVLINK_COPY and not settings:
                 _hold_to_typical(figure, bus_rates.typical_all_reduce_gb_s(record, collective), size.size_bytes)
+            if link == Yardstick.PCIE_COPY and When.RING in conditions:
+                _hold_to_pcie_ring(figure, bus_rates.pcie_ring_gb_s(record, links, gpus), size.size_bytes)
         yield figure
 
 
@@ -85,6 +87,11 @@ def _hold_to_typical(figure: Figure, typical_gb_s: tuple[float, float] | None, s
     if typical_gb_s:
         figure.typical = typical_gb_s
         figure.yardsticks[Yardstick.TYPICAL] = rate_at_size(typical_gb_s[0], size_bytes, FIXED_COST_S)
+
+
+def _hold_to_pcie_ring(figure: Figure, copy_gb_s: float | None, size_bytes: int) -> None:
+    if copy_gb_s:
+        figure.yardsticks[Yardstick.PCIE_RING] = rate_at_size(copy_gb_s, size_bytes, FIXED_COST_S)
 
 
 def _slower_gb_s(size: CollectiveSize) -> float:

@@ -42,7 +42,7 @@ class Placement:
     pairs: list[tuple[int, int]]
     """The source and the destination of each copy of the KV cache. Empty for the other jobs."""
     gb_s: float
-    """The slowest copy. Where there is a range, this may be its best case."""
+    """The slowest copy. Where there is a range, this is an estimate inside it, or else its slow end."""
     basis: AnswerBasis
     cuda_visible_devices: str
     by_index: bool
@@ -79,7 +79,8 @@ class PredictedFlow:
     src: End
     dst: End
     gb_s: float
-    """While all the flows run, with the fixed cost of a copy."""
+    """While all the flows run, with the fixed cost of a copy. Where unknown links leave a range, this is an estimate
+    inside it, or else its slow end."""
     seconds: float
     range_gb_s: tuple[float, float] | None = None
     """What the evidence allows, where it can't settle the figure."""

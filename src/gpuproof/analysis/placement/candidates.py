@@ -48,6 +48,15 @@ class Candidate:
     def proven_gb_s(self) -> float:
         return self.range_gb_s[0] if self.range_gb_s else self.gb_s
 
+    @property
+    def planned_gb_s(self) -> float:
+        """The slowest copy, where a flow that has only a best case counts at its slow end."""
+        rates_gb_s = [self.gb_s]
+        for estimate in self.estimates:
+            if estimate.range_gb_s:
+                rates_gb_s += estimate.range_gb_s[0][estimate.is_best_case].tolist()
+        return min(rates_gb_s)
+
 
 def candidate_of(model: LinkModel, gpus: Sequence[int], sets: Sequence[Sequence[Path]]) -> Candidate | None:
     """None if the job would need a path of which nothing is known."""

@@ -73,7 +73,7 @@ def _place(judgement: Judgement, model: LinkModel, request: Request) -> Placemen
         job=job,
         gpus=list(best.gpus),
         pairs=[],
-        gb_s=round(best.gb_s, 3),
+        gb_s=round(best.planned_gb_s, 3),
         basis=_basis(best),
         cuda_visible_devices=devices.of(best.gpus),
         by_index=devices.order is not None,
@@ -111,7 +111,7 @@ def _with_servers(
         servers.append(Server("decode", number, list(decode), devices.of(decode), cpu_bindings(record, decode)))
     placement = replace(placement, pairs=pair.kv_copies(gpus), servers=servers)
     if request.has_multi_gpu_servers and (rings := candidate_of(model, gpus, [pair.ring_copies(gpus)])):
-        return replace(placement, ring_gb_s=round(rings.gb_s, 3), ring_range_gb_s=rings.range_gb_s)
+        return replace(placement, ring_gb_s=round(rings.planned_gb_s, 3), ring_range_gb_s=rings.range_gb_s)
     return placement
 
 

@@ -130,6 +130,8 @@ def _flow(
     seconds = timer.seconds(path, float(estimate.gb_s[number]), alone=is_alone, cost_s=cost.seconds if cost else None)
     shortest_s = min(seconds, _fastest_s(model, timer, estimate, number, cost))
     longest_s = max(seconds, _slowest_s(timer, estimate, number, cost))
+    if estimate.is_best_case[number]:
+        seconds = longest_s
     size_gb = timer.size_bytes / GB
     has_range = estimate.range_gb_s is not None or longest_s > WIDE_RANGE * shortest_s
     return PredictedFlow(

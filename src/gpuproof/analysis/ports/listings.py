@@ -26,8 +26,9 @@ _LEAST_HOSTS_FOR_A_MAJORITY = 3
 def judge_listed_ports(ledger: Ledger, record: Record) -> None:
     """A check sees ports that nobody asked about, and takes these for spare. Whoever gives a listing has asked."""
     spare = [port for group in like_ports_of(record) if group.role == "spare" for port in group.ports if port.origin]
+    named = {part for finding in ledger.findings for part in finding.parts}
     sightings = {}
-    for port in spare:
+    for port in (port for port in spare if port.name not in named):
         listed = [other for other in record.ports if other.run == port.run]
         if port.is_virtual_function and not all(other.is_virtual_function for other in listed):
             continue

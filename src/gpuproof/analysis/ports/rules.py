@@ -8,6 +8,7 @@ from gpuproof.analysis import finding_kinds as kinds
 from gpuproof.analysis.card import Result
 from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.links.normal_rates import name_link, raw_bits_per_s
+from gpuproof.analysis.links.wiring import FULL_BOARD_GPUS
 from gpuproof.analysis.ports.counter_limits import PORT_LIMITS, SHORTEST_WINDOW_S
 from gpuproof.analysis.problems import Problem, Sighting, report_sightings
 from gpuproof.analysis.subjects import Subject
@@ -35,6 +36,10 @@ _NARROW_SLOT = Problem(
     "Reseat the network card or its riser, and check the slot's BIOS setting.",
 )
 _ERRORS = Problem(_PORTS, kinds.PORT_ERRORS, "fail", "Errors are rising on {}.")
+_IDLE_RAILS_ADVICE = (
+    "Jobs that stay on this node don't need them, and a node that is rented alone may have no cables. For jobs across "
+    "nodes, check the cables and the switch's ports."
+)
 _MOST_PORTS_NAMED = 3
 
 
@@ -51,6 +56,7 @@ def judge_ports(ledger: Ledger, record: Record) -> None:
     in_use = [group for group in groups if group.is_in_use]
     report_sightings(ledger, port_sightings(in_use))
     _report_missing_rail(ledger, in_use, _gpu_count(record))
+    _report_idle_rails(ledger, groups, _gpu_count(record))
     if in_use:
         ledger.judged(_PORTS, [], "reported", _result(in_use))
     _note_what_is_unknown(ledger, groups)
@@ -128,6 +134,29 @@ def _report_missing_rail(ledger: Ledger, in_use: Sequence[LikePorts], gpu_count:
         ledger.report(_PORTS, finding)
 
 
+def _report_idle_rails(ledger: Ledger, groups: Sequence[LikePorts], gpu_count: int) -> None:
+    """Ports that are mostly down count as spare, but nobody fits a card for each GPU as a spare."""
+    # A job may see only some of the GPUs, and a listing of ports shows none.
+    rail_count = gpu_count if gpu_count in GPU_COUNTS_WITH_A_RAIL_EACH else FULL_BOARD_GPUS
+    if any(group.is_in_use and len(group.ports) >= rail_count for group in groups):
+        return
+    for group in groups:
+        down = [port for port in group.ports if port.state and port.card_model]
+        # A small server may well have four Ethernet ports for other uses.
+        is_for_gpus = rail_count >= FULL_BOARD_GPUS or all(port.link_layer == "InfiniBand" for port in down)
+        if group.role != "spare" or not down or group.like_count < rail_count or not is_for_gpus:
+            continue
+        names = [port.name for port in down]
+        summary = f"{len(down)} of {group.like_count} like network ports are down."
+        evidence = (
+            f"The node has enough for one on each GPU, and NCCL leaves out {join_with_and(names)} without a word."
+        )
+        finding = kinds.PORT_DOWN.finding("warn", [], "inferred", summary, evidence, _IDLE_RAILS_ADVICE)
+        finding.parts, finding.expected = names, f"{group.like_count} up"
+        finding.measured = f"{group.like_count - len(down)} up"
+        ledger.report(_PORTS, finding)
+
+
 def _result(in_use: Sequence[LikePorts]) -> Result:
     shown = [group for group in in_use if group.role == "rail"] or in_use
     ports = {port.name: port for group in shown for port in group.ports}.values()
@@ -151,7 +180,8 @@ def _note_what_is_unknown(ledger: Ledger, groups: Sequence[LikePorts]) -> None:
         counters = sorted({counter for full in blind.values() for counter in full})
         names = join_with_and(list(blind)) if len(blind) <= _MOST_PORTS_NAMED else count_of(len(blind), "port")
         ledger.unjudged(_PORTS, [], f"New errors on {names}, where past ones have filled {join_with_and(counters)}.")
-    if down := {port.name for port in spare if not port.is_active}.difference(unread):
+    named = {part for finding in ledger.findings for part in finding.parts}
+    if down := {port.name for port in spare if not port.is_active}.difference(unread, named):
         ledger.unjudged(_PORTS, [], f"{count_of(len(down), 'network port')} not up, and taken to be spare.")
 
 

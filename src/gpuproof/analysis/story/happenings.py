@@ -35,3 +35,5 @@ class Happening:
     waited_s: float = 0
     """For a time-out, how long before it the trouble began."""
     finding_id: str | None = None
+    waiting_hosts: frozenset[str] = frozenset()
+    """For a time-out whose late ranks are on known hosts, the job's other hosts."""

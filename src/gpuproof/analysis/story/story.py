@@ -7,6 +7,7 @@ from functools import cmp_to_key
 from gpuproof.analysis.finding_kinds import JOB_FAILED, PORT_DOWN, XID
 from gpuproof.analysis.story.clocks import may_differ_in_zone, name_gap, name_moment, seconds_between
 from gpuproof.analysis.story.happenings import Happening, Role
+from gpuproof.hostlist import machine_name
 from gpuproof.text import sentence_case
 
 # A job may take this long to notice a fault, on top of any time-out that it waits for.
@@ -38,8 +39,9 @@ def tell_story(happenings: Sequence[Happening]) -> Story:
         return Story(timeline, points_at_hardware=any(each.role == Role.HARDWARE for each in timeline))
     outcome = min(of_job, key=lambda each: (each.role != Role.CONSEQUENCE, each.finding_id == XID.id))
     trouble = _first_trouble(of_job, outcome)
-    cause = _timely_cause(faults, trouble, outcome)
-    if cause is None and (cause := _undated_cause(faults, trouble, outcome)):
+    suspects = [fault for fault in faults if not _is_of_waiting_host(fault, outcome)]
+    cause = _timely_cause(suspects, trouble, outcome)
+    if cause is None and (cause := _undated_cause(suspects, trouble, outcome)):
         # The fault may be weeks old, so it mustn't hide the job's own error.
         outcome = trouble
     cause = cause or trouble
@@ -57,6 +59,11 @@ def _is_of_the_machine(happening: Happening) -> bool:
     if happening.role == Role.SYSTEM:
         return happening.finding_id != JOB_FAILED.id
     return happening.role == Role.HARDWARE or happening.finding_id == PORT_DOWN.id
+
+
+def _is_of_waiting_host(fault: Happening, outcome: Happening) -> bool:
+    """Only a port that went down holds up the ranks of other hosts while its own carry on."""
+    return machine_name(fault.host) in outcome.waiting_hosts and fault.finding_id != PORT_DOWN.id
 
 
 def _first_trouble(of_job: Sequence[Happening], outcome: Happening) -> Happening:
@@ -174,7 +181,10 @@ def _at(happening: Happening) -> str:
 
 
 def _why_not_blamed(faults: Sequence[Happening], trouble: Happening, outcome: Happening) -> tuple[Happening, str]:
-    """The fault that is nearest in time, and a sentence on it. Each can be dated, or it would have been blamed."""
+    """The fault that is nearest in time, and a sentence on it. One that is timely or undated is of a waiting host."""
+    if fault := _timely_cause(faults, trouble, outcome) or _undated_cause(faults, trouble, outcome):
+        told = sentence_case(fault.clause) + _at(fault)
+        return fault, f"{told}, but no rank on that host is known to be late, so it may be unrelated."
     pairs = [(fault, _dated_effect(fault, trouble, outcome)) for fault in faults]
     for fault, effect in pairs:
         last = replace(fault, moment=fault.last_moment)

@@ -13,6 +13,7 @@ from gpuproof.readers.reader import Document, Reader
 from gpuproof.readers.sections import ELISION, bare
 from gpuproof.record.bus_address import bus_address
 from gpuproof.record.events import Event
+from gpuproof.record.inventory import PciGpu
 from gpuproof.record.record import Record
 from gpuproof.text import count_of
 
@@ -46,6 +47,10 @@ def _read(document: Document) -> Record:
     picked = [each for each in picked if each.bus_id or not gpus]
 
     _add_lost_devices(record, document, devices)
+    for gpu in gpus:
+        bridge_bus_ids = [bridge.bus_id for bridge in bridges_above(gpu, tree) if bridge.bus_id]
+        if gpu.bus_id:
+            record.pci_gpus.append(PciGpu(bus_id=gpu.bus_id, bridge_bus_ids=bridge_bus_ids))
     for gpu in (*gpus, *picked):
         add_link_faults(record, document, gpu, tree, gpus)
         add_uplink_faults(record, document, gpu, tree)

@@ -10,6 +10,7 @@ from gpuproof.readers.jobs.notices import Notice, notice_in
 from gpuproof.readers.jobs.senders import moment_of
 from gpuproof.readers.jobs.transport import slow_transports
 from gpuproof.readers.reader import Document, Reader, excerpt
+from gpuproof.readers.sections import ELISION
 from gpuproof.record.events import Event
 from gpuproof.record.ranks import RankReport, ReportKind
 from gpuproof.record.record import Record
@@ -37,6 +38,8 @@ _AFTERMATH = re.compile(
     r"|what\(\):|root cause \(first|srun: error: .{0,300}: tasks? \d|fatal python error: aborted|\[\d+\]:\s*$"
 )
 _STACK_FRAME = re.compile(r"file \"[^\"]{1,500}\", line \d")
+# The watchdog follows a time-out with a few more lines.
+_LINES_TO_A_CUT = 4
 # NCCL's messages end with the device and the peer.
 _MESSAGE_CHARACTERS = 240
 _MESSAGE_START = re.compile(r"\bnccl warn |\b(?:cuda |hip |[\w.]{1,80})(?:error|exception): ", re.IGNORECASE)
@@ -57,6 +60,11 @@ def _recognises(document: Document) -> bool:
             return True
         kinds.add(notice.kind)
     return bool(kinds & {"exception", "lost-peer"}) and bool(_OF_PYTORCH.search(document.lowered))
+
+
+def shows_traceback(document: Document) -> bool:
+    """Any program may print one, so it makes a job's log only of a file that nothing else explains."""
+    return any(notice.kind == "exception" for notice in _without_stray_exceptions(dict(_notices(document))).values())
 
 
 def _read(document: Document) -> Record:
@@ -148,9 +156,15 @@ def _report(document: Document, index: int, notice: Notice, count: int) -> RankR
         group_rank=sender.group_rank,
         operation=fields.get("operation"),
         waited_s=None if waited_s is None else float(waited_s),
+        is_beside_cut=notice.kind == "timed-out" and _is_beside_cut(document, index),
         **{name: int(fields[name]) for name in _NUMBERS if name in fields},
         **logged,
     )
+
+
+def _is_beside_cut(document: Document, index: int) -> bool:
+    nearby = document.lines[max(0, index - _LINES_TO_A_CUT) : index + 1 + _LINES_TO_A_CUT]
+    return any(ELISION.match(line.strip()) for line in nearby)
 
 
 def _with_one_joining_each(reports: list[RankReport]) -> list[RankReport]:
