@@ -173,6 +173,11 @@ def test_half_or_more_of_a_card_for_each_gpu_down_warns(down, gpus_in_sight, lin
     assert alarms(ports, gpus_in_sight) == [("port-down", "warn", *(f"mlx5_{number}" for number in range(down)))]
 
 
+def test_the_card_expects_the_rails_that_are_down_too():
+    ports = [port(number, **DOWN if number < 4 else {}) for number in range(8)]
+    assert "8 up" in gpuproof.assess(node(ports)).to_markdown()
+
+
 def test_four_cards_without_cables_count_beside_four_gpus_only_on_infiniband():
     assert [each[:2] for each in alarms([port(number, **DOWN) for number in range(4)], 4)] == [("port-down", "warn")]
     assert alarms([port(number, link_layer="Ethernet", **DOWN) for number in range(4)], 4) == []

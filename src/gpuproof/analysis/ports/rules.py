@@ -56,9 +56,12 @@ def judge_ports(ledger: Ledger, record: Record) -> None:
     in_use = [group for group in groups if group.is_in_use]
     report_sightings(ledger, port_sightings(in_use))
     _report_missing_rail(ledger, in_use, _gpu_count(record))
-    _report_idle_rails(ledger, groups, _gpu_count(record))
+    idle_rails = _idle_rails(groups, _gpu_count(record))
+    for group in idle_rails:
+        _report_idle_rails(ledger, group)
     if in_use:
-        ledger.judged(_PORTS, [], "reported", _result(in_use))
+        fitted_count = max((group.like_count for group in idle_rails), default=0)
+        ledger.judged(_PORTS, [], "reported", _result(in_use, fitted_count))
     _note_what_is_unknown(ledger, groups)
 
 
@@ -134,30 +137,33 @@ def _report_missing_rail(ledger: Ledger, in_use: Sequence[LikePorts], gpu_count:
         ledger.report(_PORTS, finding)
 
 
-def _report_idle_rails(ledger: Ledger, groups: Sequence[LikePorts], gpu_count: int) -> None:
+def _idle_rails(groups: Sequence[LikePorts], gpu_count: int) -> list[LikePorts]:
     """Ports that are mostly down count as spare, but nobody fits a card for each GPU as a spare."""
     # A job may see only some of the GPUs, and a listing of ports shows none.
     rail_count = gpu_count if gpu_count in GPU_COUNTS_WITH_A_RAIL_EACH else FULL_BOARD_GPUS
     if any(group.is_in_use and len(group.ports) >= rail_count for group in groups):
-        return
+        return []
+    idle = []
     for group in groups:
-        down = [port for port in group.ports if port.state and port.card_model]
+        are_known = all(port.state and port.card_model for port in group.ports)
         # A small server may well have four Ethernet ports for other uses.
-        is_for_gpus = rail_count >= FULL_BOARD_GPUS or all(port.link_layer == "InfiniBand" for port in down)
-        if group.role != "spare" or not down or group.like_count < rail_count or not is_for_gpus:
-            continue
-        names = [port.name for port in down]
-        summary = f"{len(down)} of {group.like_count} like network ports are down."
-        evidence = (
-            f"The node has enough for one on each GPU, and NCCL leaves out {join_with_and(names)} without a word."
-        )
-        finding = kinds.PORT_DOWN.finding("warn", [], "inferred", summary, evidence, _IDLE_RAILS_ADVICE)
-        finding.parts, finding.expected = names, f"{group.like_count} up"
-        finding.measured = f"{group.like_count - len(down)} up"
-        ledger.report(_PORTS, finding)
+        are_for_gpus = rail_count >= FULL_BOARD_GPUS or group.ports[0].link_layer == "InfiniBand"
+        if group.role == "spare" and group.like_count >= rail_count and are_known and are_for_gpus:
+            idle.append(group)
+    return idle
 
 
-def _result(in_use: Sequence[LikePorts]) -> Result:
+def _report_idle_rails(ledger: Ledger, down: LikePorts) -> None:
+    names = [port.name for port in down.ports]
+    summary = f"{len(names)} of {down.like_count} like network ports are down."
+    evidence = f"The node has enough for one on each GPU, and NCCL leaves out {join_with_and(names)} without a word."
+    finding = kinds.PORT_DOWN.finding("warn", [], "inferred", summary, evidence, _IDLE_RAILS_ADVICE)
+    finding.parts, finding.brief = names, f"{count_of(len(names), 'port')} down"
+    finding.measured, finding.expected = f"{down.like_count - len(names)} up", f"{down.like_count} up"
+    ledger.report(_PORTS, finding)
+
+
+def _result(in_use: Sequence[LikePorts], fitted_count: int) -> Result:
     shown = [group for group in in_use if group.role == "rail"] or in_use
     ports = {port.name: port for group in shown for port in group.ports}.values()
     active = [port for port in ports if port.is_active]
@@ -166,7 +172,7 @@ def _result(in_use: Sequence[LikePorts]) -> Result:
     if rates:
         measured = f"{len(active)} x {'-'.join(dict.fromkeys([f'{rates[0]:g}', f'{rates[-1]:g}']))} Gb/s"
     layers = sorted({"RoCE" if port.link_layer == "Ethernet" else port.link_layer or "" for port in ports} - {""})
-    return Result(measured, f"{len(ports)} up", join_with_and(layers) if layers else "")
+    return Result(measured, f"{max(len(ports), fitted_count)} up", join_with_and(layers) if layers else "")
 
 
 def _note_what_is_unknown(ledger: Ledger, groups: Sequence[LikePorts]) -> None:
