@@ -1,5 +1,7 @@
 """`network --kubernetes`, with real traffic between real pods."""
 
+import re
+
 import pytest
 
 pytestmark = pytest.mark.kubernetes
@@ -21,3 +23,9 @@ def test_tcp_flows_run_both_ways_between_the_pods_and_a_missing_node_is_named(cl
     assert "no such node" in outcome.out
     only_ipc_lock = f"{1 << 14:016x}"
     assert (cluster.folder / "capabilities").read_text().split() == ["CapEff:", only_ipc_lock]
+
+
+def test_nodes_whose_pods_never_started_do_not_count_as_responding(cli, cluster):
+    outcome = cli("network", "--kubernetes=gpu[1-2]", "--image=localhost:1/absent", "--transport=tcp", "--timeout=3s")
+    assert outcome.status == 3
+    assert re.search(r"Nodes respond +0 +2", outcome.out)

@@ -122,6 +122,19 @@ def test_the_end_of_the_runs_time_blames_no_node(hosts, monkeypatch):
     assert problems_of(cluster) == {}
 
 
+def test_a_node_that_had_not_answered_by_ctrl_c_does_not_count_as_responding(hosts):
+    def interrupt(settled):
+        if settled:
+            raise KeyboardInterrupt
+
+    hosts.add("early", before=f"{GREET}; exec cat >/dev/null")
+    hosts.add("late", before="exec cat >/dev/null")
+    with agents.start_agents(Ssh(), ["early", "late"], ["gpuproof"], 600) as cluster, pytest.raises(KeyboardInterrupt):
+        cluster.start(SETTINGS, interrupt)
+
+    assert problems_of(cluster) == {"late": "The test was stopped before the node had answered."}
+
+
 def test_an_agent_that_waits_for_the_others_hears_that_the_run_is_alive(hosts, monkeypatch, tmp_path):
     monkeypatch.setattr(agent_calls, "SILENCE_S", 0.1)
     heard = tmp_path / "heard"

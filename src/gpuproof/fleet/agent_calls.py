@@ -48,11 +48,16 @@ class AgentCalls:
         handles = self._session.handles
         self._awaited = set(handles)
         late = f"gpuproof didn't start within {patience_s:.0f} s. Try to log in; raise --timeout if that is only slow."
-        while self._awaited:
-            self._take_news()
-            for host in [host for host in self._awaited if handles[host].running_for_s > patience_s]:
-                self.drop(host, late)
-            on_progress(len(handles) - len(self._awaited))
+        try:
+            while self._awaited:
+                self._take_news()
+                for host in [host for host in self._awaited if handles[host].running_for_s > patience_s]:
+                    self.drop(host, late)
+                on_progress(len(handles) - len(self._awaited))
+        finally:
+            # A node without a problem counts as one that responds.
+            for host in list(self._awaited):
+                self.drop(host, "The test was stopped before the node had answered.")
 
     def ask(self, requests: Mapping[str, Request], deadline_s: float) -> dict[str, Reply]:
         """The replies of those that are still alive afterwards."""
