@@ -33,10 +33,13 @@ spec:
             - -c
             - |
               trap 'exit 0' TERM
+              # Each pod has a host name of its own. It takes over the node's state, and its metrics name the node.
+              sed -i "s/\"host\":\"[^\"]*\"/\"host\":\"$HOSTNAME\"/" "/state/$NODE.json" 2>/dev/null
               while :; do
                 # The verdict is in the metrics, so its exit status isn't needed.
                 gpuproof health --state "/state/$NODE.json" -o /tmp/health.json --force "$@" >/tmp/report.txt
-                gpuproof export /tmp/health.json --as prometheus -o /metrics/metrics --force
+                sed "s/$HOSTNAME/$NODE/g" /tmp/health.json >/tmp/node.json
+                gpuproof export /tmp/node.json --as prometheus -o /metrics/metrics --force
                 sleep 60 & wait $!
               done
             - sh
