@@ -148,6 +148,12 @@ def test_a_run_can_be_resumed_the_moment_that_it_is_killed(cli, cluster):
     assert verdicts(cli("fleet", "--kubernetes", "gpu1", *cluster.options, "--resume").json) == {"gpu1": "pass"}
 
 
+def test_a_killed_runs_pod_that_cannot_pull_its_image_does_not_block_the_next_run(cli, cluster):
+    with running(cluster, "gpu1", "--image=localhost:1/absent"):
+        cluster.wait_until(cluster.pods)
+    assert verdicts(cli("fleet", "--kubernetes", "gpu1", *cluster.options, "--resume").json) == {"gpu1": "pass"}
+
+
 def test_a_pod_that_prints_without_end_is_cut_off(cli, cluster):
     cluster.set("gpu1", before="exec cat /dev/zero")
     cluster.set("gpu2", before="exec cat /dev/zero >&2")
@@ -244,6 +250,17 @@ def test_wrong_usage_starts_nothing(cli, cluster, nodes, option, cause):
     outcome = cli("fleet", "--kubernetes", nodes, *cluster.options, option)
     assert (outcome.status, Path("run").exists()) == (2, False)
     assert cause in outcome.err
+
+
+def test_a_namespace_in_a_patch_is_not_ignored_in_silence(cli, cluster):
+    Path("patch.yaml").write_text("metadata: {namespace: other}")
+    outcome = cli("fleet", "--kubernetes", "gpu1", *cluster.options, "--pod-patch=patch.yaml")
+    assert (outcome.status, "--namespace" in outcome.err) == (2, True)
+
+
+def test_an_option_that_kubectl_lacks_is_named(cli, cluster):
+    outcome = cli("fleet", "--kubernetes", "gpu1", *cluster.options, "--engine-options=--contxt=prod")
+    assert "unknown flag: --contxt" in outcome.err
 
 
 def test_a_node_whose_kubelet_falls_silent_mid_run_is_given_up(cluster):

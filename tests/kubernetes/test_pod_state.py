@@ -34,7 +34,8 @@ def test_a_failed_pull_is_given_up_after_a_retry_and_with_its_first_cause(clock)
     state = state_after(
         pod(waiting={"reason": "ErrImagePull", "message": "denied"}), pod(waiting={"reason": "ImagePullBackOff"})
     )
-    assert state.why_it_wont_start(1800) is None
+    state.note_warning({"reason": "Failed", "message": "ImagePullBackOff", "lastTimestamp": "2026-01-01T00:00:00Z"})
+    assert (state.why_it_wont_start(1800), state.what_holds_it_up) == (None, "ErrImagePull: denied")
     clock.now = 21
     assert state.why_it_wont_start(1800).args == ("The node can't pull the image.", "ErrImagePull: denied")
 

@@ -78,12 +78,12 @@ class ApiServer:
                     raise
             time.sleep(pauses.pop(0))
 
-    def list_metadata(self, path: str, selectors: Mapping[str, str]) -> Iterator[Json]:
+    def list_objects(self, path: str, selectors: Mapping[str, str], *, only_metadata: bool = False) -> Iterator[Json]:
+        accept = _ONLY_METADATA if only_metadata else "application/json"
         query = {**selectors, "limit": _PAGE_SIZE}
         while True:
-            page = self.request("GET", f"{path}?{urlencode(query)}", accept=_ONLY_METADATA)
-            for item in page["items"] or ():
-                yield item["metadata"]
+            page = self.request("GET", f"{path}?{urlencode(query)}", accept=accept)
+            yield from page["items"] or ()
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return

@@ -34,13 +34,15 @@ class Kubectl:
                 command, input=json.dumps(manifest).encode(), capture_output=True, timeout=_PATIENCE_S
             )
         except subprocess.TimeoutExpired as error:
-            raise KubectlError(f"no answer in {_PATIENCE_S} s") from error
+            # It may be waiting for a login, of which the user has seen nothing.
+            raise KubectlError(f"no answer in {_PATIENCE_S} s, after {_complaint(error.stderr or b'')}") from error
         if done.returncode:
             raise KubectlError(_complaint(done.stderr))
         try:
             return dict(json.loads(done.stdout))
         except ValueError as error:
-            raise KubectlError(f"its answer is no JSON: {_complaint(done.stdout)}") from error
+            first_line = done.stdout.strip().partition(b"\n")[0]
+            raise KubectlError(f"its answer is no JSON, but starts with {_complaint(first_line)}") from error
 
     @contextmanager
     def proxy(self) -> Iterator[ApiServer]:
@@ -71,6 +73,6 @@ class Kubectl:
 
 
 def _complaint(output: bytes) -> str:
-    """Its log lines come before its last word."""
-    lines = output.decode(errors="replace").strip().splitlines()
+    """Its log lines come before its last word, and only a hint at --help after it."""
+    lines = [line for line in output.decode(errors="replace").strip().splitlines() if not line.startswith("See '")]
     return " ".join(lines[-1].split()) if lines else "nothing"

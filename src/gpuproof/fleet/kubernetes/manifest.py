@@ -89,6 +89,8 @@ def check_patched(template: Json) -> None:
     spec = template.get("spec", {})
     if not any(container.get("name") == CONTAINER for container in spec.get("containers", ())):
         raise InputError(f"--pod-patch leaves no container named {CONTAINER}. Patch that one, and don't replace it.")
+    if "metadata" not in template or "namespace" in template["metadata"]:
+        raise InputError("--pod-patch can't set the namespace or drop the metadata. Name a namespace with --namespace.")
     if spec.get("priorityClassName") in _EVICTING_PRIORITIES:
         raise InputError(f"With {spec['priorityClassName']}, a pod evicts others. Take it out of --pod-patch.")
 

@@ -26,7 +26,8 @@ def is_selector(nodes: str) -> bool:
 
 def select_nodes(server: ApiServer, selector: str) -> list[str]:
     try:
-        names = [node["name"] for node in server.list_metadata("/api/v1/nodes", {"labelSelector": selector})]
+        nodes = server.list_objects("/api/v1/nodes", {"labelSelector": selector}, only_metadata=True)
+        names = [node["metadata"]["name"] for node in nodes]
     except ApiError as error:
         if error.status == HTTPStatus.BAD_REQUEST:
             raise InputError(

@@ -44,7 +44,8 @@ class PodConnection:
         if self._stream:
             self._stream.close_input()
         else:
-            self._end(Obstacle("The pod hadn't started.", self._pod.state.last_warning or "the pod was still Pending"))
+            words = self._pod.state.what_holds_it_up or "the pod was still Pending"
+            self._end(Obstacle("The pod hadn't started.", words))
 
     def cut(self) -> None:
         self._end(None)

@@ -33,7 +33,7 @@ class PodState:
     _was_ready: bool = False
     _stuck: tuple[float, Obstacle] | None = None
     _first_warning_at: datetime | None = None
-    last_warning: str = ""
+    _last_warning: str = ""
 
     def note_pod(self, change: str, pod: Json) -> None:
         status = pod.get("status", {})
@@ -53,29 +53,35 @@ class PodState:
         """A volume or a sandbox that can't be set up shows only in events."""
         if not (event.get("reason", "").startswith(_BLOCKING_WARNINGS) and event.get("lastTimestamp")):
             return
-        self.last_warning = reason_in(event)
+        self._last_warning = reason_in(event)
         given_at = datetime.fromisoformat(event["lastTimestamp"])
         self._first_warning_at = min(given_at, self._first_warning_at or given_at)
         if (given_at - self._first_warning_at).total_seconds() >= RETRY_PATIENCE_S and self._stuck is None:
-            self._stuck = (-float("inf"), Obstacle("The pod can't be set up.", self.last_warning))
+            self._stuck = (-float("inf"), Obstacle("The pod can't be set up.", self._last_warning))
 
     def why_it_ended(self) -> Obstacle | None:
         if self.is_out_of_reach:
             return Obstacle("The node stopped answering Kubernetes, and may have died.")
         return self._end
 
+    @property
+    def what_holds_it_up(self) -> str:
+        return self._stuck[1].words if self._stuck else self._last_warning
+
+    def has_been_stuck_for(self, seconds: float) -> bool:
+        return self._stuck is not None and not self.is_running and time.monotonic() - self._stuck[0] >= seconds
+
     def why_it_wont_start(self, timeout_s: float) -> Obstacle | None:
-        stuck = self._stuck
         if self._end:
             return self._end
-        if stuck and time.monotonic() - stuck[0] >= RETRY_PATIENCE_S:
-            return stuck[1]
+        if self._stuck and self.has_been_stuck_for(RETRY_PATIENCE_S):
+            return self._stuck[1]
         if not self.is_taken and time.monotonic() - self.made_at >= KUBELET_PATIENCE_S:
             return Obstacle(f"The node's kubelet didn't take the pod in {KUBELET_PATIENCE_S} s, and may be down.")
         # In a test of the network, all other nodes wait for this one.
         if time.monotonic() - self.made_at >= max(timeout_s / 2, _LEAST_START_PATIENCE_S):
             cause = "The pod hadn't started after half of --timeout. Raise that if the image is slow to pull."
-            return Obstacle(cause, self.last_warning)
+            return Obstacle(cause, self.what_holds_it_up)
         return None
 
     def _note_waiting(self, containers: list[Json]) -> None:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gpuproof.fleet.kubernetes.api_server import ApiError, ApiServer, Json
-from gpuproof.fleet.kubernetes.manifest import NODE_ANNOTATION, RUN_LABEL, UNATTENDED_S, pod_for
+from gpuproof.fleet.kubernetes.leftovers import remove_leftovers
+from gpuproof.fleet.kubernetes.manifest import RUN_LABEL, pod_for
 from gpuproof.fleet.kubernetes.nodes import read_ready_node
 from gpuproof.fleet.kubernetes.obstacle import Obstacle
 from gpuproof.fleet.kubernetes.options import PodOptions
@@ -18,7 +19,6 @@ from gpuproof.fleet.kubernetes.pod_state import PodState
 _REQUESTS_AT_ONCE = 8
 # A pod holds its GPUs until it has gone, and the next run would find them taken.
 _REMOVAL_PATIENCE_S = 20
-_ENDED = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
 
 
 @dataclass
@@ -54,12 +54,10 @@ class Pods:
             threading.Thread(target=self._watch, args=watch, daemon=True).start()
 
     def remove_leftovers(self, nodes: Collection[str]) -> None:
-        """The pods of a killed run soon end by themselves, but stay listed. Those of a live run are left alone."""
-        give_up_at = time.monotonic() + UNATTENDED_S + 10
-        while self._pods_on(nodes, "status.phase=Running") and time.monotonic() < give_up_at:
-            time.sleep(2)
-        for name in self._pods_on(nodes, _ENDED):
+        def delete(name: str) -> None:
             self._requests.submit(self._delete, f"{self._namespace}/pods/{name}", {})
+
+        remove_leftovers(self.server, f"{self._namespace}/pods", nodes, delete)
 
     def make(self, node: str) -> Pod:
         name = f"gpuproof-{self._run}-{len(self._pods) + 1}"
@@ -84,13 +82,6 @@ class Pods:
         finally:
             self._has_ended.set()
             self._requests.shutdown(wait=False, cancel_futures=True)
-
-    def _pods_on(self, nodes: Collection[str], fields: str) -> list[str]:
-        """The names of gpuproof's pods, of any run."""
-        pods = self.server.list_metadata(
-            f"{self._namespace}/pods", {"labelSelector": RUN_LABEL, "fieldSelector": fields}
-        )
-        return [pod["name"] for pod in pods if pod.get("annotations", {}).get(NODE_ANNOTATION) in nodes]
 
     def _create(self, pod: Pod, node_name: str) -> None:
         try:
