@@ -332,6 +332,13 @@ def test_a_log_without_its_end_or_with_a_damaged_note_says_so():
     assert gpuproof.analyze("damaged.csv").verdict == "incomplete"
 
 
+def test_a_log_passes_only_with_its_end():
+    with gpuproof.watch("log.csv", simulate="t4-2gpu", interval_s=0.01) as recording:
+        wait_until(lambda: len(rows_of("log.csv")) > 80)
+    Path("cut.csv").write_text("".join(Path("log.csv").read_text().splitlines(keepends=True)[:-2]))
+    assert (recording.assessment.verdict, gpuproof.analyze("cut.csv").verdict) == ("pass", "incomplete")
+
+
 def test_through_nvml_an_xid_is_the_cause_of_the_jobs_failure(tmp_path):
     stand_in = StandIn(tmp_path / "machine", "t4-2gpu")
     job = ["sh", "-c", "echo ready; read line; exit 1"]

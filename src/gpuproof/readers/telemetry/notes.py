@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gpuproof.readers.reader import Document
 from gpuproof.readers.samples import health_fields
@@ -18,7 +19,10 @@ from gpuproof.text import join_with_and, name_gpus
 _MOST_NAMED = 4
 _MOST_DIGITS = 20
 _NO_XIDS = "Xid errors, which the driver didn't deliver. Look for them in the kernel log."
-_NO_END = "The recording has no end, so the job's exit status and the errors counted meanwhile are unknown."
+_NO_END = (
+    "The recording has no end, so the job's exit status and the errors counted meanwhile are unknown. If `watch` was "
+    "killed, or the node went down, run `gpuproof health` there."
+)
 _BROKEN = "The recording broke off, as the driver hung or failed. Look for Xid errors in the kernel log."
 
 
@@ -88,8 +92,9 @@ class _Notes:
         omissions = self._document.damaged(sorted(set(self._damaged)), "note")
         if words.BROKEN in self.states:
             omissions.append(Omission(text=_BROKEN, blocks_pass=True, origin=self._document.origin()))
-        elif self.states[-1:] == [words.STARTED]:
-            omissions.append(self._document.note(_NO_END))
+        elif (words.STARTED, words.STARTED) in pairwise([*self.states, words.STARTED]):
+            # Logs may have been joined, so any start must be followed by its end.
+            omissions.append(Omission(text=_NO_END, blocks_pass=True, origin=self._document.origin()))
         if self.misses_xids:
             omissions.append(self._document.note(_NO_XIDS))
         return omissions
