@@ -101,7 +101,7 @@ def judge_all_reduce(ledger: Ledger, network: Network, inference: Inference) -> 
 
     if wrong_bytes := sum(result.wrong_bytes or 0 for result in results):
         report(kinds.DATA_CORRUPTION, "fail", f"{what} gave wrong results.", f"{count_of(wrong_bytes, 'byte')} differ.")
-    if failed := [result for result in results if result.bus_gb_s is None]:
+    if failed := [result for result in results if result.failure or result.bus_gb_s is None]:
         kind, verb = (kinds.HANG, "hung") if failed[0].failure == "hang" else (kinds.NETWORK_ERROR, "failed")
         evidence = f"On {len(failed)} of {count_of(len(results), 'rail')}. {failed[0].detail or ''}"
         report(kind, "fail", f"{what} {verb}.", evidence.strip())

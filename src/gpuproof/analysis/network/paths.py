@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from math import comb, log
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from gpuproof.analysis.network.switches import Switches
 from gpuproof.analysis.network.trials import Flags, Trials, count_partners, numbers_of
 from gpuproof.analysis.network.uplinks import Fabric
 
+TRIES_OF_A_PATH = 3
 # Real flows share a full uplink unevenly, so only one far under its fair share is odd.
 _LEAST_OF_FAIR_SHARE = 0.5
 _PARTNERS_OF_AN_UNSTEADY_PORT = 4
+_MOST_CHANCE_OF_A_FALSE_ALARM = 0.01
 _LEAST_ODD_AT_ONCE, _MOST_ODD_SHARE = 3, 0.25
 
 
@@ -22,6 +25,8 @@ class OddPath:
     trials: list[int]
     """Those that no retest has cleared."""
     round_count: int
+    is_confirmed: bool
+    """It was odd too often for chance."""
 
 
 def odd_trials(trials: Trials, states: PortStates, switches: Switches, fabric: Fabric) -> Flags:
@@ -55,7 +60,16 @@ def unsteady_ports(trials: Trials, is_odd: Flags) -> Flags:
     np.maximum.at(last_fine_round, fine_ports, trials.round[~is_odd, None])
     odd_retests = np.bincount(trials.ports[is_odd & ~trials.is_under_load].ravel(), minlength=trials.port_count)
     has_stayed_odd = (last_fine_round < first_odd_round) & (partners >= 2) & (odd_retests > 0)
-    return np.asarray((is_often_odd & (partners >= _PARTNERS_OF_AN_UNSTEADY_PORT)) | has_stayed_odd)
+    is_unsteady: Flags = (is_often_odd & (partners >= _PARTNERS_OF_AN_UNSTEADY_PORT)) | has_stayed_odd
+
+    # Where routes collide all over the fabric, some port among many is unlucky.
+    is_elsewhere = ~is_unsteady[trials.ports].any(axis=1)
+    stray_share = (is_odd & is_elsewhere).sum() / max(is_elsewhere.sum(), 1)
+    for port in numbers_of(is_unsteady):
+        odd_count = int(np.count_nonzero(odd_ports == port))
+        log_chance = log(comb(int(tries[port]), odd_count)) + odd_count * log(max(stray_share, 1e-9))
+        is_unsteady[port] = log_chance <= log(_MOST_CHANCE_OF_A_FALSE_ALARM / trials.port_count)
+    return is_unsteady
 
 
 def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:
@@ -70,4 +84,10 @@ def odd_paths(trials: Trials, is_odd: Flags) -> list[OddPath]:
         if trials.round[trial] >= last_fine_round[keys[trial]]:
             first, second = trials.nodes[trial].tolist()
             by_nodes[first, second].append(trial)
-    return [OddPath(nodes, odd, len(set(trials.round[odd].tolist()))) for nodes, odd in sorted(by_nodes.items())]
+    # Where other pairs were slow by chance, some will be so twice.
+    rounds_needed = TRIES_OF_A_PATH if sum(map(len, by_nodes.values())) < is_odd.sum() else 2
+    paths = []
+    for nodes, odd in sorted(by_nodes.items()):
+        round_count = len(set(trials.round[odd].tolist()))
+        paths.append(OddPath(nodes, odd, round_count, round_count >= rounds_needed))
+    return paths

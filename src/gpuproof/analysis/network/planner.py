@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuproof.analysis.network.inference import Inference, infer
 from gpuproof.analysis.network.pairing import Couple, Pairing, round_robin, turn_count
+from gpuproof.analysis.network.paths import TRIES_OF_A_PATH
 from gpuproof.analysis.network.sound_nodes import ring_of_sound_nodes
 from gpuproof.analysis.network.trials import Flags
 from gpuproof.record.network import Network, Pair, Purpose
@@ -25,7 +26,6 @@ _ROUNDS_BEFORE_MORE_RETESTS = 3
 _EARLY_ROUNDS_FOR_SWITCHES = 9
 # Retests prove this share of an oversubscribed fabric's ports in a round. Finding the switches first may be quicker.
 _SHARE_PROVEN_BY_RETESTS = 0.1
-_TRIES_OF_A_PATH = 3
 _FEW_NODES = 24
 
 
@@ -158,7 +158,7 @@ class _Planner:
         is_free = self._can_take_part.copy()
         pairs = []
         for path in sorted(self._inference.odd_paths, key=lambda path: path.round_count):
-            for trial in path.trials if path.round_count < _TRIES_OF_A_PATH else []:
+            for trial in path.trials if path.round_count < TRIES_OF_A_PATH else []:
                 if is_free[ports := self._trials.ports[trial]].all():
                     is_free[ports] = False
                     pairs.append(self._named(int(self._trials.rail[trial]), path.nodes))

@@ -112,7 +112,7 @@ class RateRules:
         paths: dict[_Trouble, list[OddPath]] = defaultdict(list)
         unconfirmed = []
         for path in self._inference.odd_paths:
-            if trials.is_imported or path.round_count > 1:
+            if trials.is_imported or path.is_confirmed:
                 paths[_PATH_FAILS if trials.has_failed[path.trials].any() else _SLOW_PATH].append(path)
             else:
                 unconfirmed.append(self._name_path(path))
@@ -124,7 +124,7 @@ class RateRules:
             accounts[0] = f"Each is sound with other partners. {accounts[0]}"
             self._report(trouble, parts, summary_names, accounts)
         if unconfirmed:
-            text = f"{name_parts(unconfirmed, 'pair')}: slow once, and not tried again. Test them again."
+            text = f"{name_parts(unconfirmed, 'pair')}: slow, but not tried often enough to rule out chance. Test again."
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
 
     def _report_unsteady_ports(self) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuproof.analysis.ledger import Ledger, Weight
+from gpuproof.analysis.network.consistency import what_is_missing
 from gpuproof.analysis.network.diagnosis import NetworkDiagnosis, NodeGroup
 from gpuproof.analysis.network.fabric_rules import judge_all_reduce, judge_uplinks
 from gpuproof.analysis.network.inference import Inference, infer
@@ -23,6 +24,9 @@ def judge_network(ledger: Ledger, network: Network) -> NetworkDiagnosis:
         judge_node_ports(ledger, network)
         if not network.is_finished:
             text = f"The test stopped after {count_of(len(network.rounds), 'round')}. Run it again."
+            ledger.unjudged(Subject.NETWORK_RATES, [], text, Weight.UNFINISHED)
+        elif missing := what_is_missing(network):
+            text = f"The record of the network isn't whole: {missing}. Run the test again."
             ledger.unjudged(Subject.NETWORK_RATES, [], text, Weight.UNFINISHED)
     if not network.nodes:
         return NetworkDiagnosis()

@@ -15,6 +15,7 @@ _LEAST_TOLERANCE = 0.01
 _TOLERANCE_IN_IMBALANCES = 3.5
 # Rates differ only if they are half as far apart again, which leaves room for doubt in between.
 _CLEARLY_APART = 1.5
+_SHARE_UNLIKE_BY_CHANCE = 0.2
 _LEAST_SHARE = 1e-6
 # The median of fewer nodes is too much each one's own rate.
 _LEAST_NODES_FOR_A_MEDIAN = 4
@@ -41,7 +42,7 @@ class OwnRates:
         tolerance = _LEAST_TOLERANCE + _TOLERANCE_IN_IMBALANCES * float(np.median(trials.imbalance[is_low]))
         return cls(trials.nodes[shows_own_rate], trials.moment[numbers], levels, is_low[numbers], tolerance)
 
-    def add_evidence(self, affinity: Floats) -> None:
+    def add_evidence(self, affinity: Floats, is_held_back: Flags) -> None:
         """For each two of the nodes, whether their rates moved together."""
         nodes, places = np.unique(self.nodes, return_inverse=True)
         alike, unlike = np.zeros((2, len(nodes), len(nodes)))
@@ -51,8 +52,10 @@ class OwnRates:
             distance = np.abs(self.levels[now, None] - self.levels[now])
             alike[cells] += (distance <= self.tolerance) & low[:, None] & low
             unlike[cells] += (distance > _CLEARLY_APART * self.tolerance) & (low[:, None] | low)
-        # The noisier the rates, the more often those behind one uplink differ by chance.
-        differ = unlike > self.tolerance * (alike + unlike)
+        # Rates behind one uplink differ by chance too: when routes collide, and the more often the noisier they are.
+        differ = unlike > max(self.tolerance, _SHARE_UNLIKE_BY_CHANCE) * (alike + unlike)
+        # One stray slow trial puts a node in doubt, and mustn't part it from its neighbours.
+        differ &= is_held_back[nodes, None] | is_held_back[nodes] | (alike >= _LEAST_MOMENTS_ALIKE)
         evidence = np.where(differ, _DIFFERENT_RATES, _SAME_RATES * (alike >= _LEAST_MOMENTS_ALIKE))
         np.fill_diagonal(evidence, 0)
         affinity[np.ix_(nodes, nodes)] += evidence

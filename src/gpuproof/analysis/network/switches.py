@@ -70,7 +70,7 @@ def switches_of(trials: Trials, states: PortStates) -> Switches:
         # A fast trial with another node in doubt may only mean that the two share a switch.
         has_fit_partner = has_free_partner & (is_low[:, None] | ~is_in_doubt[trials.nodes[:, ::-1]])
         own_rates = OwnRates.of(trials, is_telling[:, None] & is_in_doubt[trials.nodes] & has_fit_partner, is_low)
-        own_rates.add_evidence(affinity)
+        own_rates.add_evidence(affinity, is_held_back)
     group = cluster(affinity)
     is_placed = (affinity * (group[:, None] == group)).sum(axis=1) >= _SURELY_TOGETHER
     if own_rates:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuproof.analysis.network.consistency import require_readable
 from gpuproof.analysis.network.thresholds import LEAST_SHARE_OF_LINE_RATE, SOUND_SHARE
 from gpuproof.record.network import Network, NetworkFlow, part_name
 from gpuproof.record.port_roles import commonest_rate
@@ -95,6 +96,7 @@ class Trials:
 
 
 def trials_of(network: Network) -> Trials:
+    require_readable(network)
     node_numbers = {node.name: number for number, node in enumerate(network.nodes)}
     rails = _number_rails(network)
     flows_by_trial = _pair_up(network, node_numbers, rails)

@@ -14,6 +14,7 @@ from gpuproof.record.telemetry import Floats
 Shape = Literal["even", "thin-uplinks", "two-sides", "oversubscribed"]
 # Of the slow trials, since noise makes a few slow anywhere.
 _LEAST_EXPLAINED_SHARE = 0.7
+_LEAST_SHARE_WHILE_FULL = 0.5
 # If the others are no more than this, they could be one switch too, whose own uplink is the thin one.
 _LEAST_TIMES_AS_MANY_OTHERS = 1.5
 # An uplink isn't full in every round, since some of its nodes are paired with each other.
@@ -63,19 +64,46 @@ def fabric_of(trials: Trials, states: PortStates, switches: Switches) -> Fabric:
         return _EVEN
     # A port that isn't settled yet may be slow by its own fault.
     is_evidence = is_loaded & switches.is_congested & states.is_proven[trials.ports].all(axis=1)
-    congested_ends = trials.nodes[is_evidence if is_evidence.any() else is_loaded & switches.is_congested]
+    if not is_evidence.any():
+        is_evidence = is_loaded & switches.is_congested
+    is_crowded = bool(states.usual_share.min() < 1)
 
-    held_back = _held_back_groups(switches, groups, np.bincount(congested_ends.ravel(), minlength=trials.node_count))
+    congested_counts = np.bincount(trials.nodes[is_evidence].ravel(), minlength=trials.node_count)
+    held_back = _held_back_groups(switches, groups, congested_counts)
+    if not is_crowded:
+        # Routes that collide slow a few flows anywhere, and any such flows can be made to cross some split.
+        met_full_uplink = _met_full_uplink(trials, switches, is_loaded)
+        held_back = [nodes for nodes in held_back if _is_often_full(trials, nodes, is_evidence, met_full_uplink)]
+        is_stray = is_evidence & ~met_full_uplink.any(axis=1)
+        if not held_back and is_stray.sum() > is_evidence.sum() / 2:
+            return _EVEN
+        is_evidence &= ~is_stray
+
     is_free = is_seen.copy()
     for nodes in held_back:
         is_free[nodes] = False
     if held_back and is_free.sum() >= _LEAST_TIMES_AS_MANY_OTHERS * max(map(len, held_back)):
-        explained_share = 1 - is_free[congested_ends].all(axis=1).mean()
+        explained_share = 1 - is_free[trials.nodes[is_evidence]].all(axis=1).mean()
         if explained_share >= _LEAST_EXPLAINED_SHARE and 2 * is_free.sum() >= is_seen.sum():
             return _with_thin_uplinks(trials, states, switches, held_back, np.flatnonzero(is_free))
-    if not _are_split(groups, is_crowded=bool(states.usual_share.min() < 1)):
+    if not _are_split(groups, is_crowded=is_crowded):
         return _EVEN
     return _with_every_uplink_full(trials, states, switches, groups)
+
+
+def _met_full_uplink(trials: Trials, switches: Switches, is_loaded: Flags) -> Flags:
+    """For each end of each trial: most of the flows that left its group at that moment were slow, and several."""
+    crosses = is_loaded & ~switches.are_together(trials)
+    cells = trials.moment[:, None] * trials.node_count + switches.group[trials.nodes]
+    flows = np.bincount(cells.ravel(), crosses.repeat(2))[cells]
+    congested = np.bincount(cells.ravel(), (crosses & switches.is_congested).repeat(2))[cells]
+    return np.asarray(crosses[:, None] & (congested >= 2) & (congested > flows / 2))
+
+
+def _is_often_full(trials: Trials, nodes: Integers, is_evidence: Flags, met_full_uplink: Flags) -> bool:
+    """Whether the uplink of these nodes explains a good part of their slow trials."""
+    is_own_end = np.isin(trials.nodes, nodes) & is_evidence[:, None]
+    return bool((is_own_end & met_full_uplink).sum() > _LEAST_SHARE_WHILE_FULL * is_own_end.sum())
 
 
 def _held_back_groups(switches: Switches, groups: list[Integers], congested_counts: Integers) -> list[Integers]:
