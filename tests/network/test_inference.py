@@ -1,5 +1,7 @@
 """What the planner and the rules make of simulated clusters."""
 
+import random
+
 import pytest
 from network.reported import built_in, changed, described, measured
 from random_clusters import mistakes, random_cluster
@@ -156,6 +158,25 @@ def test_with_two_switches_both_are_named():
     assert groups(assessment) == [nodes(1, 4), nodes(5, 8)]
 
 
+@pytest.mark.parametrize(("size", "rails"), [(16, 1), (16, 2), (32, 2), (32, 4)])
+def test_an_uplink_that_lost_half_between_two_large_switches_is_filled_on_purpose(size, rails):
+    assessment = described(nodes=2 * size, rails=rails, switch=switches(size, 400 * size, 200 * size))
+    assert alarms(assessment) == [("slow-uplink", "warn", nodes(1, 2 * size))]
+    assert groups(assessment) == [nodes(1, size), nodes(size + 1, 2 * size)]
+    assert len(assessment.record.network.rounds) <= 12
+
+
+@pytest.mark.parametrize("second_gbit_s", [320, 800])
+def test_two_thin_uplinks_among_four_are_no_oversubscribed_fabric(second_gbit_s):
+    assessment = described(nodes=32, rails=4, switch=switches(8, 320, second_gbit_s, 3200, 3200))
+    assert alarms(assessment) == [("slow-uplink", "fail", nodes(1, 8)), ("slow-uplink", "fail", nodes(9, 16))]
+
+
+def test_ports_behind_an_uplink_of_less_than_one_port_are_not_blamed():
+    last = {"nodes": nodes(41, 42), "uplink_gbit_s": 200}
+    assert alarms(described(nodes=42, switch=[*switches(8, *[800] * 5), last])) == []
+
+
 @pytest.mark.parametrize("ratio", [2, 4])
 def test_an_oversubscribed_fabric_passes_with_its_ratio_and_its_switches(ratio):
     assessment = described(nodes=32, switch=switches(8, *[3200 / ratio] * 4))
@@ -217,6 +238,30 @@ def test_a_pair_that_was_slow_once_is_cleared_by_its_retest():
     assert (assessment.verdict, assessment.findings) == ("pass", [])
 
 
+def colliding(seed):
+    """Routes collide, which halves two flows between switches of 8 nodes in each round that loads the fabric."""
+    chance = random.Random(seed)
+
+    def halve(_, flows):
+        crossing = [flow for flow in flows if (int(flow.src_node[4:]) - 1) // 8 != (int(flow.dst_node[4:]) - 1) // 8]
+        for flow in chance.sample(crossing, 2) if len(crossing) > 50 else []:
+            flow.gb_s /= 2
+
+    return halve
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_routes_that_collide_now_and_then_are_no_alarm(seed):
+    assessment = measured(Spoilt(colliding(seed), nodes=40, rails=4))
+    assert (assessment.verdict, assessment.findings, groups(assessment)) == ("pass", [], [])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thin_uplink_is_named_exactly_while_routes_collide(seed):
+    assessment = measured(Spoilt(colliding(seed), nodes=40, rails=4, switch=switches(8, 1600)))
+    assert alarms(assessment) == [("slow-uplink", "fail", nodes(1, 8))]
+
+
 def test_a_port_that_is_slow_in_one_direction_is_found():
     def slow_sender(_, flows):
         for flow in flows:
@@ -275,6 +320,7 @@ def test_a_test_that_was_stopped_blames_no_port_for_an_uplink_and_never_passes()
         ({"bus_gb_s": 12.0}, [("slow-collective", "fail", [])]),
         ({"wrong_bytes": 4}, [("data-corruption", "fail", [])]),
         ({"bus_gb_s": None, "failure": "hang"}, [("hang", "fail", [])]),
+        ({"failure": "hang"}, [("hang", "fail", [])]),
         ({"bus_gb_s": None, "failure": "error"}, [("network-error", "fail", [])]),
     ],
 )
@@ -283,6 +329,40 @@ def test_the_all_reduce_is_held_to_the_pairs_on_every_rail(change, expected):
         network.all_reduce[5] = network.all_reduce[5].model_copy(update=change)
 
     assert alarms(changed(built_in("healthy-16"), spoil)) == expected
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda network: network.nodes.pop(2),
+        lambda network: network.flows.pop(5),
+        lambda network: network.flows.append(network.flows[0]),
+        lambda network: network.rounds.insert(-1, "survey"),
+        lambda network: network.all_reduce_nodes.clear(),
+        lambda network: setattr(network.flows[0], "gb_s", None),
+        lambda network: setattr(network.flows[0], "wrong_bytes", None),
+        lambda network: setattr(network.flows[0], "round", None),
+        lambda network: setattr(network.all_reduce[0], "rail", 99),
+    ],
+)
+def test_a_record_that_is_not_whole_gets_no_pass(damage):
+    assessment = changed(built_in("healthy-16"), damage)
+    assert assessment.verdict == "incomplete"
+    assert "isn't whole" in gaps(assessment)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda network: network.nodes.append(network.nodes[0]),
+        lambda network: setattr(network.flows[0], "round", -5),
+        lambda network: setattr(network.flows[0], "round", 10**30),
+        lambda network: setattr(network.nodes[0].endpoints[0], "rail", 10**9),
+    ],
+)
+def test_a_record_whose_flows_cannot_be_sorted_is_refused(damage):
+    with pytest.raises(InputError, match="damaged"):
+        changed(built_in("healthy-16"), damage)
 
 
 def test_no_pass_without_the_all_reduce():

@@ -15,11 +15,11 @@ def cluster(affinity: Floats) -> Integers:
     Growing groups from single items finds many small ones. It can get stuck where there are two large ones, so a
     split into two sides is tried as a second start.
     """
-    results = [_improve(affinity, start) for start in (np.arange(len(affinity)), _two_sides(affinity))]
+    results = [_improve(affinity, start) for start in (np.arange(len(affinity)), two_sides(affinity))]
     return max(results, key=lambda groups: float(np.trace(affinity_between(affinity, groups))))
 
 
-def _two_sides(affinity: Floats) -> Integers:
+def two_sides(affinity: Floats) -> Integers:
     """By the signs of the leading eigenvector. An item of which nothing is known stays alone."""
     strengths = np.abs(affinity).sum(axis=1)
     side = np.random.default_rng(0).standard_normal(len(affinity))

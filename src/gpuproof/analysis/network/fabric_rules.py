@@ -71,7 +71,7 @@ def _slow_between_groups(inference: Inference, groups: list[Uplink]) -> Finding:
         f"{'; '.join(map(name_nodes, names))}."
     )
     summary = f"Traffic between {len(groups)} groups of nodes is slow."
-    parts = [node for nodes in names for node in nodes]
+    parts = [trials.node_names[node] for node in sorted(np.concatenate([uplink.nodes for uplink in groups]))]
     return finding_on(parts, kinds.SLOW_UPLINK, "warn", "inferred", summary, evidence)
 
 

@@ -28,7 +28,7 @@ def infer(network: Network) -> Inference:
     trials = trials_of(network)
     ports = port_states_of(trials)
     switches = switches_of(trials, ports)
-    if ports.is_suspect.any() and not trials.is_under_load.all():
+    if (ports.is_suspect | ports.is_slow).any() and not trials.is_under_load.all():
         # A retest under one switch crosses no uplink, so knowing the switches settles more ports.
         ports = port_states_of(trials, switches.are_surely_together(trials))
         switches = switches_of(trials, ports)

@@ -56,6 +56,12 @@ class Pairing:
                 self._open_questions[group[second], group[first]] = False
                 yield first, second
 
+    def across(self, rail: int, sides: Integers) -> Iterator[Couple]:
+        """Everyone sends, to the other side as far as that goes."""
+        waiting, tried = self._on(rail, self._can_take_part).copy(), self._tried_on(rail)
+        for node in self._shuffled(waiting):
+            yield from self._pair(node, tried[node] + _TELLS_LITTLE * (sides == sides[node]), waiting)
+
     def retests(self, rail: int) -> Iterator[Couple]:
         """Only suspects send, and so few of them that no uplink should be full."""
         waiting, tried = self._on(rail, self._can_take_part).copy(), self._tried_on(rail)
@@ -98,7 +104,8 @@ class Pairing:
             # Slow ports with one rate look like a switch, and would be paired with each other for ever.
             may_be_slow_port = self._switches.is_held_back[node] and not is_new[node]
             is_mate = waiting & self._switches.is_placed & (group == group[node])
-            is_mate &= is_proven if may_be_slow_port else is_proven | is_suspect
+            is_untried = tried[node] < _TRIED_ON_THIS_RAIL
+            is_mate &= is_proven | (is_suspect & (is_untried | (not may_be_slow_port)))
             is_mate[node] = waiting[node]
             # Two new suspects prove each other, which leaves the proven ports for those that have failed a retest.
             costs = tried[node] + _TELLS_LITTLE * (~is_new if is_new[node] else ~is_proven)

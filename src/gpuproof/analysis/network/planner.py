@@ -12,6 +12,7 @@ import numpy as np
 from gpuproof.analysis.network.inference import Inference, infer
 from gpuproof.analysis.network.pairing import Couple, Pairing, round_robin, turn_count
 from gpuproof.analysis.network.paths import TRIES_OF_A_PATH
+from gpuproof.analysis.network.sides import likely_sides
 from gpuproof.analysis.network.sound_nodes import ring_of_sound_nodes
 from gpuproof.analysis.network.trials import Flags
 from gpuproof.record.network import Network, Pair, Purpose
@@ -26,6 +27,7 @@ _ROUNDS_BEFORE_MORE_RETESTS = 3
 _EARLY_ROUNDS_FOR_SWITCHES = 9
 # Retests prove this share of an oversubscribed fabric's ports in a round. Finding the switches first may be quicker.
 _SHARE_PROVEN_BY_RETESTS = 0.1
+_ROUNDS_KEPT_FOR_PATHS = 2
 _FEW_NODES = 24
 
 
@@ -144,9 +146,20 @@ class _Planner:
             is_low = inference.switches.is_congested & self._trials.is_under_load
             first_round = int(self._trials.round[is_low].min(initial=len(self._network.rounds)))
             wanted = max(wanted, max(first_round, self._network.rounds.count("survey")) + _ROUNDS_FOR_THIN_UPLINKS)
+        has_spare_round = not inference.odd_paths or self._rounds_left > _ROUNDS_KEPT_FOR_PATHS
+        if (has_spare_round or loaded_rounds < wanted) and (plan := self._round_across_likely_sides()):
+            return plan
         if loaded_rounds < wanted or inference.is_unsteady or not inference.fabric.are_groups_whole:
             return self._uplinks_round()
         return None
+
+    def _round_across_likely_sides(self) -> Plan | None:
+        """While pairs are seldom slow, the groups that fit them may be the wrong ones."""
+        is_settled = self._inference.fabric.shape == "thin-uplinks"
+        if is_settled or self._inference.ports.usual_share.min() < 1 or len(self._network.rounds) >= MOST_ROUNDS - 1:
+            return None
+        sides = likely_sides(self._trials, self._inference.ports)
+        return None if sides is None else self._plan("uplinks", lambda rail: self._pairing.across(rail, sides))
 
     def _uplinks_round(self) -> Plan:
         held_back = self._inference.switches.is_held_back.sum()

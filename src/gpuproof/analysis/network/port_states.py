@@ -75,6 +75,7 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
         # A thin uplink may carry less than one port, so that a port behind it is slow even alone.
         is_no_uplink &= ~(has_risen & (loaded_share < np.tile(low_shares(usual_share), trials.node_count)))
         if are_under_one_switch is not None:
+            is_no_uplink &= ~_is_at_uplinks_rate(trials, best_share, is_proven, are_under_one_switch)
             # Where every uplink is full, a node is more easily placed under the wrong switch.
             neighbours_needed = np.tile(np.where(usual_share < 1, 2, 1), trials.node_count)
             is_no_uplink |= count_partners(trials, is_retest & are_under_one_switch[:, None]) >= neighbours_needed
@@ -100,6 +101,13 @@ def _best_shares(trials: Trials, counts: Flags) -> Floats:
     best_share = np.zeros(trials.port_count)
     np.maximum.at(best_share, trials.ports[counts], trials.share[counts, None])
     return best_share
+
+
+def _is_at_uplinks_rate(trials: Trials, best_share: Floats, is_proven: Flags, are_under_one_switch: Flags) -> Flags:
+    """For each port: its node's proven ports were no faster than it, except under their own switch."""
+    outward_share = np.where(is_proven, _best_shares(trials, ~are_under_one_switch), 0)
+    best_of_node = trials.by_node_and_rail(outward_share).max(axis=1).repeat(trials.rail_count)
+    return np.asarray((best_of_node > 0) & (best_share >= _SAME_RATE_SHARE * best_of_node))
 
 
 def _has_enough_partners(trials: Trials, counts_for: Flags, is_full_partner: Flags) -> Flags:

@@ -124,7 +124,9 @@ class RateRules:
             accounts[0] = f"Each is sound with other partners. {accounts[0]}"
             self._report(trouble, parts, summary_names, accounts)
         if unconfirmed:
-            text = f"{name_parts(unconfirmed, 'pair')}: slow, but not tried often enough to rule out chance. Test again."
+            text = (
+                f"{name_parts(unconfirmed, 'pair')}: slow, but not tried often enough to rule out chance. Test again."
+            )
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
 
     def _report_unsteady_ports(self) -> None:

@@ -126,6 +126,7 @@ def _direct_evidence(trials: Trials, is_telling: Flags, is_congested: Flags, is_
     weights = _weight_of_fast(trials, is_telling, is_congested)
     among_held_back = _weight_of_fast(trials, is_telling & held_back_ends.any(axis=1), is_congested)
     weights = np.where(held_back_ends.all(axis=1), among_held_back, weights)
+    weights = np.where(_are_seldom_fast(trials, is_telling, is_congested), -np.log(_RAREST_FAST_SHARE), weights)
     weights = np.maximum(weights, _LEAST_WEIGHT_OF_FAST) * trials.is_under_load
     # Another tool's pairs take turns, so an uplink would slow them every time. A few slow ones are only slow paths.
     slow_weights = -_weight_of_fast(trials, is_telling, is_congested) if trials.is_imported else _SLOW_TOGETHER
@@ -133,6 +134,14 @@ def _direct_evidence(trials: Trials, is_telling: Flags, is_congested: Flags, is_
     affinity = np.zeros((trials.node_count, trials.node_count))
     np.add.at(affinity, (trials.nodes[:, 0], trials.nodes[:, 1]), weights)
     return np.asarray(affinity + affinity.T)
+
+
+def _are_seldom_fast(trials: Trials, is_telling: Flags, is_congested: Flags) -> Flags:
+    """For each trial, whether both of its nodes are, as those of a small switch with a thin uplink would be."""
+    counts = is_telling & trials.is_under_load
+    tries = np.bincount(trials.nodes[counts].ravel(), minlength=trials.node_count)
+    fast = np.bincount(trials.nodes[counts & ~is_congested].ravel(), minlength=trials.node_count)
+    return np.asarray((fast < _RAREST_FAST_SHARE * tries)[trials.nodes].all(axis=1))
 
 
 def _weight_of_fast(trials: Trials, counts: Flags, is_congested: Flags) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuproof.analysis.network.port_states import PortStates
 from gpuproof.analysis.network.switches import Switches
-from gpuproof.analysis.network.thresholds import SOUND_SHARE, THIN_UPLINK_SHARE
+from gpuproof.analysis.network.thresholds import FAILING_UPLINK_SHARE, SOUND_SHARE, THIN_UPLINK_SHARE
 from gpuproof.analysis.network.trials import Flags, Integers, Trials, numbers_of
 from gpuproof.record.telemetry import Floats
 
@@ -19,6 +19,9 @@ _LEAST_SHARE_WHILE_FULL = 0.5
 _LEAST_TIMES_AS_MANY_OTHERS = 1.5
 # An uplink isn't full in every round, since some of its nodes are paired with each other.
 _FULL_QUANTILE = 0.75
+_OFTEN_QUANTILE = 0.25
+# A group with this share of all nodes, and far more than any other, is taken for several switches.
+_LEAST_SHARE_OF_SEVERAL_SWITCHES = 0.4
 
 
 @dataclass(frozen=True)
@@ -136,9 +139,12 @@ def _with_thin_uplinks(
     trials: Trials, states: PortStates, switches: Switches, held_back: list[Integers], free: Integers
 ) -> Fabric:
     uplinks = _measure(trials, switches, held_back)
+    # On a fabric that is slightly oversubscribed, the others often fall short too.
+    is_among_free = trials.is_under_load & switches.is_telling & np.isin(trials.nodes, free).all(axis=1)
+    free_share = min(np.quantile(trials.share[is_among_free], _OFTEN_QUANTILE), 1) if is_among_free.any() else 1
     thin = []
     for uplink in uplinks:
-        if rails := numbers_of((uplink.shares < SOUND_SHARE) & _has_fast_ports(trials, states, uplink)):
+        if rails := numbers_of((uplink.shares < SOUND_SHARE * free_share) & _has_fast_ports(trials, states, uplink)):
             thin.append(ThinUplink(uplink, rails, float(uplink.shares.min())))
     return Fabric("thin-uplinks", [*uplinks, Uplink(free, np.full(trials.rail_count, np.nan))], thin, 1.0, True)
 
@@ -155,6 +161,10 @@ def _with_every_uplink_full(trials: Trials, states: PortStates, switches: Switch
     if are_whole and sum(size > 1 for size in sizes) == 2:
         return Fabric("two-sides", uplinks, [], usual_share, True)
 
+    largest, *others = sorted(groups, key=len, reverse=True)
+    if are_whole and _are_sound_switches(trials, switches, largest, others):
+        return _with_thin_uplinks(trials, states, switches, [nodes for nodes in others if len(nodes) > 1], largest)
+
     usual_capacities = usual_shares * np.median(np.repeat(sizes, sizes))
     thin = []
     for uplink in uplinks:
@@ -165,9 +175,26 @@ def _with_every_uplink_full(trials: Trials, states: PortStates, switches: Switch
             is_thin &= uplink.capacity_ports < THIN_UPLINK_SHARE * usual_capacities
         else:
             is_thin &= switches.is_held_back[uplink.nodes].mean() >= 0.5
+        if 2 * is_thin.sum() < trials.rail_count:
+            # Among many groups and rails, a few fall a little short because their partners' uplinks were full.
+            is_thin &= shares < FAILING_UPLINK_SHARE
         if is_thin.any():
             thin.append(ThinUplink(uplink, numbers_of(is_thin), float(shares[is_thin].min())))
     return Fabric("oversubscribed", uplinks, thin, usual_share, are_whole)
+
+
+def _are_sound_switches(trials: Trials, switches: Switches, largest: Integers, others: list[Integers]) -> bool:
+    """Switches whose uplinks are never full look like one large group, which is slow only because its partners are."""
+    if len(largest) < _LEAST_TIMES_AS_MANY_OTHERS * len(others[0]):
+        return False
+    if len(largest) < _LEAST_SHARE_OF_SEVERAL_SWITCHES * (len(largest) + sum(map(len, others))):
+        return False
+    crosses = trials.is_under_load & switches.is_telling & ~switches.are_together(trials)
+    touches_largest = np.isin(trials.nodes, largest).any(axis=1)
+    with_largest, among_others = trials.share[crosses & touches_largest], trials.share[crosses & ~touches_largest]
+    if not len(with_largest) or not len(among_others):
+        return False
+    return bool(np.median(with_largest) >= SOUND_SHARE * np.median(among_others))
 
 
 def _measure(trials: Trials, switches: Switches, groups: list[Integers]) -> list[Uplink]:
