@@ -204,6 +204,11 @@ def test_all_pairs_finds_a_slow_path_and_leaves_no_pair_untried():
     assert not any("weren't tried" in text for text in assessment.not_checked)
 
 
+def test_all_pairs_says_what_full_uplinks_hide():
+    assessment = described(all_pairs=True, nodes=16, rails=2, switch=switches(4, *[400] * 4))
+    assert "A slow path across a full uplink" in " ".join(assessment.not_checked)
+
+
 def test_untried_pairs_are_counted():
     assessment = described(nodes=20, rails=1)
     tried = {frozenset((flow.src_node, flow.dst_node)) for flow in assessment.record.network.flows}

@@ -47,6 +47,9 @@ def judge_network(ledger: Ledger, network: Network) -> NetworkDiagnosis:
     if 0 < tested_pairs < possible_pairs:
         text = f"{possible_pairs - tested_pairs:,} of {possible_pairs:,} pairs of nodes weren't tried."
         ledger.unjudged(Subject.NETWORK_RATES, [], f"{text} To find a slow path, use `gpuproof network --all-pairs`.")
+    if network.all_pairs and inference.fabric.uplinks:
+        text = "A slow path across a full uplink shows only if it gets under half of its share of that uplink."
+        ledger.unjudged(Subject.NETWORK_RATES, [], text)
     retest, partners = _nodes_to_retest(ledger, network, inference)
     return NetworkDiagnosis(
         groups=_groups(inference),
