@@ -63,3 +63,8 @@ def sentence_case(text: str) -> str:
     """With a capital, unless it starts with a name such as `node7` or `mlx5_2`."""
     first_word = text.partition(" ")[0]
     return text[:1].upper() + text[1:] if first_word.isalpha() else text
+
+
+def as_this_file(message: str, name: str) -> str:
+    """For a message that stands beside the file's name. A short name, such as `log`, may be one of its words too."""
+    return sentence_case(re.sub(rf"(?<!\S){re.escape(name)}(?!\w)", "this file", message, count=1))

@@ -48,11 +48,11 @@ def test_what_an_export_adds_to_a_precheck(read, copies, blockers):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ({"p2p_read_one_pair_at_a_time": [[None, 1], [1]]}, "row 1 of the pair matrix has 1 values"),
+        ({"p2p_read_one_pair_at_a_time": [[None, 1], [1]]}, "row 1 of the pair matrix has 1 value,"),
         ({"p2p_read_one_pair_at_a_time": [[None, -1], [1, None]]}, "greater than or equal to 0"),
         ({"concurrent_pairs": {"within": {"0-0": 5}}}, "'0-0' doesn't name different GPUs"),
         ({"concurrent_pairs": {"within": {"0-900": 5}}}, "more than 576 GPUs"),
-        ({"host_subsets": {"0,1": {"gpu_to_host": [1]}}}, "has 1 values, not 2"),
+        ({"host_subsets": {"0,1": {"gpu_to_host": [1]}}}, "has 1 value, not 2"),
         ({"bandwidth_unit": "Gbit/s"}, "bandwidth_unit"),
     ],
 )

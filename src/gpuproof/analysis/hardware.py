@@ -207,7 +207,7 @@ def _enter_count(ledger: Ledger, count: Count, sizes: Sequence[int], evidence: s
         if count.gpus < max(sizes):
             evidence += " Unless a container or an option hid some, look for the rest with `lspci` and `dmesg`."
         finding = WRONG_HARDWARE.finding("fail", [], "reported", summary, evidence)
-        _report(ledger, finding, found=count_of(count.gpus, "GPU"), due=f"{due} GPUs")
+        _report(ledger, finding, found=count_of(count.gpus, "GPU"), due=f"{due} GPU{'s' * (max(sizes) > 1)}")
 
 
 def _judge_memory_sizes(ledger: Ledger, record: Record, stated: Sequence[Expectation]) -> None:

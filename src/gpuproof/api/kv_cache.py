@@ -43,7 +43,7 @@ def kv_cache(
 def _read_config(model_config: ModelConfig) -> tuple[str, Mapping[str, Any]]:
     """Its name for messages, and its settings."""
     if isinstance(model_config, Mapping):
-        return "the model's config", model_config
+        return "`model_config`", model_config
     path = path_of("model_config", model_config)
     with open_file(path / "config.json" if path.is_dir() else path) as file:
         name, text = file.name, file.text().strip()

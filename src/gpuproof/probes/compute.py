@@ -17,8 +17,12 @@ def measure_compute(run: Run) -> None:
     run.progress("starting cuBLAS", 0)
     step_s = _LOAD_S + _OTHER_TYPES_S
     with Load(run, _LOAD_S) as load:
-        while load.gpus and not load.has_run_for(_LOAD_S):
-            load.sample(_LOAD_S)
+        end_s = _LOAD_S
+        while load.gpus and not load.has_run_for(end_s):
+            load.sample(end_s)
+            if not load.has_samples:
+                # A hang has used up the time of the other GPUs, whose load has just started again.
+                end_s = load.elapsed_s + _LOAD_S
             run.progress("timing matmul", min(1.0, load.elapsed_s / step_s))
     # Straight after the load the GPUs are still hot, and the products get every multiprocessor without slowing it.
     run.progress("verifying matmul in other data types", _LOAD_S / step_s)

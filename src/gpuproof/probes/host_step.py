@@ -32,12 +32,12 @@ def measure_host(run: HostRun) -> None:
     bus_ids = [gpu.bus_id for gpu in run.record.gpus if gpu.bus_id]
     test = HostTest(limits=host.read_limits(), routing=host.read_routing(bus_ids))
     run.record.host_tests.append(test)
-    run.progress("Timing the host's memory", 0.05)
+    run.progress("timing the host's memory", 0.05)
     try:
         test.memory = host.time_memory()
     except UnavailableError as error:
         test.reason = str(error)
     if run.disk is not False:
         run.before_disk()
-        run.progress("Timing the disk", 0.35)
+        run.progress("timing the disk", 0.35)
         test.disk = host.time_disk(run.disk)

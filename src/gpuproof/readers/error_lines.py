@@ -14,7 +14,7 @@ _BAD_WORD = re.compile(rf"(?:(?<![\w/.-])|(?=n't))(?:{_BAD_WORDS})(?![\w/-]|\.\w
 _STEMS = re.compile(
     r"err|fail|fault|fatal|core d|traceback|terminate|illegal|out of m|except|panic|not |n't|no such|denied|exit|kill"
     r"|abort|\^c|fallen|is lost|critical|unhealthy|timed|time ?out|unable|corrupt|mismatch|crash|hung|overheat"
-    r"|over.?temp|warn|cancel|respon|reset|unreach|violat|died|dead"
+    r"|over.?temp|warn|cancel|respon|reset|unreach|violat|died|dead|non-zero"
 )
 # No sentence uses these by chance.
 _CERTAIN = re.compile(

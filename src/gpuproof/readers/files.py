@@ -20,6 +20,7 @@ from gpuproof.record.inventory import Gpu
 from gpuproof.record.record import Record
 from gpuproof.record.run import Omission
 from gpuproof.record.store import FORMAT_NAME, parse_record
+from gpuproof.text import as_this_file
 
 COLUMNS_UNUSED = "--columns had no effect: no log without a header was read. Add the log, or leave the option out."
 
@@ -232,10 +233,10 @@ def _nothing_read(names: Sequence[str], refusals: dict[str, InputError]) -> Inpu
 
 
 def _left_out(name: str, refusal: InputError) -> Omission:
-    text = str(refusal).replace(name, "this file")
+    text = as_this_file(str(refusal), name)
     if isinstance(refusal, UnknownFormatError):
         text = f"{text.partition('. ')[0]}, and was left out. Check it yourself, and analyse the others without it."
-    return Omission(text=text[0].upper() + text[1:], blocks_pass=True, leaves_warn=True, origin=Origin(file=name))
+    return Omission(text=text, blocks_pass=True, leaves_warn=True, origin=Origin(file=name))
 
 
 def _forget_named_model(record: Record) -> None:

@@ -23,6 +23,7 @@ from gpuproof.record.base import MAX_GPUS, Origin
 from gpuproof.record.record import Record
 from gpuproof.record.run import Source
 from gpuproof.record.store import first_problem
+from gpuproof.text import as_this_file
 
 # Empty lines are passed over unseen. A longer stretch between two other lines is one of rows.
 _MOST_BLANK_LINES = 3
@@ -102,7 +103,7 @@ def read_document(document: Document, readers: Sequence[Reader], already_read: l
             refusals.append(refusal)
     if not records:
         raise refusals[0]
-    gaps = [document.gap(str(refusal).replace(document.name, "This file")) for refusal in refusals]
+    gaps = [document.gap(as_this_file(str(refusal), document.name)) for refusal in refusals]
     records[0].record.omissions += [*gaps, *document.omissions, *list_unread(document, readers)]
     return records
 

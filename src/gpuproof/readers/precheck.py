@@ -15,6 +15,7 @@ from gpuproof.record.record import Record
 from gpuproof.record.run import Omission
 from gpuproof.record.transfers import Flow, Path, Transfer
 from gpuproof.record.workloads import SoakSummary
+from gpuproof.text import count_of
 from gpuproof.units import MIB
 
 RateOrNull = NonNegativeFloat | None
@@ -161,7 +162,8 @@ def _indices(key: str, separator: str, origin: Origin) -> list[int]:
 
 def _require_length(values: Sequence[object], length: int, what: str, origin: Origin) -> None:
     if len(values) != length:
-        raise InputError(f"{origin}: {what} has {len(values)} values, not {length}. Write null for a missing figure.")
+        count = count_of(len(values), "value")
+        raise InputError(f"{origin}: {what} has {count}, not {length}. Write null for a missing figure.")
 
 
 READER = Reader("precheck JSON", lambda document: bool(_DATA_KEY.search(document.text)), _read)

@@ -54,8 +54,8 @@ DIAGNOSTIC_EVENTS: dict[str, Problem] = {
         _NVLINKS),
 
     "lspci-gpu-lost": Problem(Subject.WORK, kinds.GPU_LOST, "fail",
-        "lspci gets no answer from {}, which fell off the bus.", "", Role.HARDWARE, "lspci found {} off the bus"),
-    "lspci-nvswitch-lost": _pcie(kinds.FABRIC_NOT_READY, "fail", "lspci gets no answer from {}, an NVSwitch.",
+        "`lspci` gets no answer from {}, which fell off the bus.", "", Role.HARDWARE, "lspci found {} off the bus"),
+    "lspci-nvswitch-lost": _pcie(kinds.FABRIC_NOT_READY, "fail", "`lspci` gets no answer from {}, an NVSwitch.",
         "Power-cycle the node. If it happens again, have the GPU board serviced.",
         Role.HARDWARE, "lspci found {}, an NVSwitch, off the bus"),
     "lspci-lost-lanes": _pcie(kinds.DEGRADED_LINK, "warn", "The PCIe link of {} is narrower than those of like GPUs."),

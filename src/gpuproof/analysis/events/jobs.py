@@ -163,7 +163,7 @@ def _waiting_hosts(late: Sequence[int], hosts: Hosts) -> frozenset[str]:
 
 def _report_hang(ledger: Ledger, hang: Hang, hosts: Hosts) -> None:
     first, waiters = hang.waiting[0], _name_senders(hang.waiting, {})
-    account = f"{sentence_case(waiters)} waited{_for_what(first)}{_place(first)}."
+    account = f"{sentence_case(waiters)} waited{_for_what(hang.waiting)}{_place(first)}."
     evidence = f"{account} {_why_late(hang, hosts)}"
     if hang.late:
         late, count = _name_ranks(hang.late, hosts), len(hang.waiting)
@@ -185,9 +185,11 @@ def _report_hang(ledger: Ledger, hang: Hang, hosts: Hosts) -> None:
     _tell(ledger, Role.PROGRAM if hang.why == "mismatch" else Role.CONSEQUENCE, clause, first, hosts, hang.late)
 
 
-def _for_what(time_out: RankReport) -> str:
-    duration = f" {time_out.waited_s:,.0f} s" if time_out.waited_s else ""
-    return f"{duration} in {_collective(time_out)}"
+def _for_what(time_outs: Sequence[RankReport]) -> str:
+    first = time_outs[0]
+    duration = f" {first.waited_s:,.0f} s" if first.waited_s else ""
+    are_alike = all((each.sequence, each.operation) == (first.sequence, first.operation) for each in time_outs)
+    return f"{duration}{'' if are_alike else ', the first'} in {_collective(first)}"
 
 
 def _collective(report: RankReport) -> str:

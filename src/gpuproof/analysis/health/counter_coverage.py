@@ -8,6 +8,7 @@ from gpuproof.analysis.ledger import Ledger, Weight
 from gpuproof.analysis.subjects import Subject
 from gpuproof.catalog.parts import part_of
 from gpuproof.record.buckets import LOADED_PERCENT
+from gpuproof.record.inventory import is_amd
 from gpuproof.record.record import Record
 from gpuproof.text import count_of, name_gpus
 
@@ -119,4 +120,6 @@ def _has_link(record: Record, gpu: int, counter: str) -> bool:
     part = part_of(record, gpu)
     if counter == "pcie_replays":
         return part is None or part.host_link in ("pcie", None)
+    if is_amd(record.gpu(gpu).model):
+        return False
     return bool(record.gpu(gpu).nvlinks_active or (part and part.nvlink == "board" and len(record.gpus) > 1))

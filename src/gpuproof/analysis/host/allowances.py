@@ -42,7 +42,7 @@ def judge_allowances(ledger: Ledger, checks: Sequence[tuple[HostLimits, Sequence
             tightest = min(alike, key=lambda each: (not _is_fault(each), each.share, each.summary))
             results.append(_enter(ledger, tightest))
         else:
-            unread.append(label.lower())
+            unread.append(label[0].lower() + label[1:])
     if results:
         ledger.judged(Subject.HOST_LIMITS, [], "reported", *results)
     if unread:

@@ -38,20 +38,21 @@ def judge_copies_at_once(ledger: Ledger, record: Record, rates: CopyRates, devic
         sets = [each for each in sets if blamed.isdisjoint(flow.path for flow in each.flows)]
     timed_alone = rates.gpus
     fastest_gb_s = max((rate.gb_s for rate in rates.best.values()), default=inf)
-    totals: list[Figure] = []
+    set_of_total: dict[Figure, int] = {}
     flows: list[Figure] = []
-    for transfer in sets:
+    for number, transfer in enumerate(sets):
         if transfer.pinned and not transfer.may_be_small:
-            totals += _totals(transfer, rates, fastest_gb_s)
+            set_of_total |= dict.fromkeys(_totals(transfer, rates, fastest_gb_s), number)
         # A check follows up uneven copies by searching for the link that they share.
         if transfer.origin or not timed_alone:
             flows += _flow_figures(transfer, devices, timed_alone)
     if not sets or not (flows or timed_alone):
         return
     # The smallest set that collapses names the fewest bystanders.
-    collapses = [ruling for ruling in evaluate(totals) if ruling.is_faulty]
+    collapses = [ruling for ruling in evaluate(set_of_total) if ruling.is_faulty]
     collapses.sort(key=lambda ruling: (len(ruling.figure.ends), ruling.share, ruling.figure.gpus))
-    result = Result(f"{len(collapses)} of {count_of(len(sets), 'set')} stalled", "0")
+    stalled = {set_of_total[ruling.figure] for ruling in collapses}
+    result = Result(f"{len(stalled)} of {count_of(len(sets), 'set')} stalled", "0")
     if flows:
         result = Result(f"{span(figure.value for figure in flows)} GB/s", remark="each copy")
     if timed_alone:

@@ -143,7 +143,7 @@ def _link_evidence(worst: Ruling, devices: Devices) -> str:
         )
     if When.FAST_WHEN_SMALL in worst.figure.conditions:
         return f"{evidence} {_BLAME_ON_HOST_MEMORY}"
-    if not device.is_on_pcie or When.SECONDARY in worst.figure.conditions:
+    if not device.is_on_pcie or {When.SECONDARY, When.PAGEABLE} & worst.figure.conditions:
         return evidence
     if device.gpu.pcie_loaded:
         evidence += f" The driver reports {name_link(device.gpu.pcie_loaded)} under load."

@@ -122,6 +122,9 @@ class Devices(dict[int, Device]):
 
     def __missing__(self, index: int) -> Device:
         gpu, usable_nodes = self._record.gpu(index), self._record.host.usable_numa_nodes
+        if gpu.pcie_loaded and self._is_outrun(gpu.pcie_loaded, [index]):
+            # It was read at idle, or is made up. As a yardstick it would excuse any copy that is faster than it.
+            gpu = gpu.model_copy(update={"pcie_loaded": None})
         uplinks = tuple(uplink for uplink in gpu.pcie_uplinks if not self._is_made_up(uplink.link))
         has_far_memory = bool(usable_nodes) and gpu.numa_node is not None and gpu.numa_node not in usable_nodes
         device = self[index] = Device(gpu, part_of(self._record, index) or Part(name=""), uplinks, has_far_memory)
@@ -133,10 +136,13 @@ class Devices(dict[int, Device]):
 
     def _is_made_up(self, link: PcieLink) -> bool:
         """A VM gives all its bridges one speed, so a copy that beats it behind one of them disproves them all."""
-        normal = normal_rate(link)
         behind = [gpu.index for gpu in self._record.gpus if any(uplink.link == link for uplink in gpu.pcie_uplinks)]
-        copies_gb_s = [self._rates.fastest_gb_s.get(path, 0) for gpu in behind for path in ((HOST, gpu), (gpu, HOST))]
-        return normal is None or normal.is_far_exceeded_by(max(copies_gb_s))
+        return normal_rate(link) is None or self._is_outrun(link, behind)
+
+    def _is_outrun(self, link: PcieLink, gpus: list[int]) -> bool:
+        copies_gb_s = [self._rates.fastest_gb_s.get(path, 0) for gpu in gpus for path in ((HOST, gpu), (gpu, HOST))]
+        normal = normal_rate(link)
+        return normal is not None and normal.is_far_exceeded_by(max(copies_gb_s))
 
 
 def name_link(link: PcieLink) -> str:

@@ -217,7 +217,8 @@ class RateRules:
         if trouble in (_HANGS, _FAILS, _PATH_FAILS):
             detail = next((flow.detail for flow in flows if flow.detail), "")
             failed = count_of(int(trials.has_failed[own].sum()), "test")
-            return f"{name}: {failed} failed{place}. {detail}".strip()
+            told = f'"{detail}".' if detail and not detail.endswith(".") else detail
+            return f"{name}: {failed} failed{place}. {told}".strip()
         best = own[trials.share[own].argmax()]
         return (
             f"{name}: at most {rates([trials.gb_s[best]])} in {count_of(len(own), 'test')}, "

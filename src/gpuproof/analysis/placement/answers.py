@@ -71,7 +71,9 @@ class Placement:
     @property
     def gain(self) -> float | None:
         """The ratio to the slowest flow on the first GPUs."""
-        return self.gb_s / self.first_gb_s if self.first_gb_s else None
+        if not self.first_gb_s:
+            return None
+        return 1.0 if self.gpus == self.first_gpus else self.gb_s / self.first_gb_s
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,9 @@ def _cause_and_outcome(cause: Happening, outcome: Happening) -> str:
 def _alone(happening: Happening) -> str:
     """With no rank named before them, those that waited aren't the others."""
     clause = happening.clause.removeprefix("the other ")
-    if clause != happening.clause and happening.moment and happening.moment.time:
+    # At the end of these, the time would seem to belong to the last words: `the log doesn't say why at 10:12:00`.
+    puts_time_first = clause != happening.clause or ", and " in clause
+    if puts_time_first and happening.moment and happening.moment.time:
         return f"At {name_moment(happening.moment)}, {clause}."
     return f"{sentence_case(clause)}{_at(happening)}."
 

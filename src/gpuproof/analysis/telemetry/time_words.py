@@ -19,10 +19,10 @@ def format_length(seconds: float) -> str:
 
 def how_long(occurrences: Sequence[Occurrence]) -> str:
     """`for 76 s`, `for up to 76 s each` or `throughout the soak`."""
-    if all(occurrence.track.sample_count == 1 for occurrence in occurrences):
-        return "at the moment of the snapshot"
     if all(occurrence.track.is_check for occurrence in occurrences):
         return _share_of_step(occurrences)
+    if all(occurrence.track.sample_count == 1 for occurrence in occurrences):
+        return "at the moment of the snapshot"
     seconds: dict[int, float] = defaultdict(float)
     samples: dict[int, int] = defaultdict(int)
     for occurrence in occurrences:

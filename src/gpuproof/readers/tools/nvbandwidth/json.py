@@ -83,13 +83,18 @@ def _add_test(run: ToolRun, test: _Test, line: Line, version: str) -> None:
     elif not cells or not cells[0]:
         run.stops_early(line, f"in {test.name}")
     else:
+        if test.status == "error":
+            # The matrices that it had finished by then are still printed.
+            run.fail(line, f"nvbandwidth's test {test.name} ended with an error. Run it again.")
         width = len(cells[0])
         require_gpu_count(width, line.document.name)
         # A test of both ways stacks three matrices: each way, then their sum.
         is_stacked = "device_to_device_bidirectional" in test.name and len(cells) == 3 * width
         parts = {"1": cells[:width], "2": cells[width:-width], "total": cells[-width:]} if is_stacked else {"": cells}
-        if "device_to_device" in test.name and len(cells) < width and "latency" not in test.name:
+        if "device_to_device" in test.name and len(cells) != width and not is_stacked and "latency" not in test.name:
             run.cut_short(line, "part of the way through a matrix")
+            # Further rows are those of the next matrix, and not of further GPUs.
+            parts = {"": cells[:width]}
         matrices = {part: _matrix(rows, width, line).cells(run) for part, rows in parts.items()}
         add_result(run, Result(test.name, line, matrices, parse_version(version), None))
 
