@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 from hypothesis import settings
+from wording import watch_what_is_told
 
 from gpuproof.cli.main import main
 from gpuproof.node.simulated.spec import load_spec
@@ -28,6 +29,17 @@ class Outcome:
     @property
     def json(self):
         return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def well_told(request):
+    """Whatever a test makes gpuproof say must be fit for a user to read, whether or not the test looks at it."""
+    with watch_what_is_told() as flaws:
+        yield
+    # Random text, and the words of real machines and programs, may be repeated as they are.
+    is_random = hasattr(request.function, "hypothesis") or request.path.name == "test_properties.py"
+    is_real = request.path.parent.name in ("fleet", "kubernetes") or request.node.get_closest_marker("gpu")
+    assert is_random or is_real or not flaws, flaws
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The size of a KV cache from a config.json. The configs are made up, in the form of each family's."""
 
 import json
+from itertools import cycle
 
 import pytest
 
@@ -145,3 +146,91 @@ def test_a_config_with_megabytes_of_quantisation_settings(tmp_path):
     ignored = [f"model.layers.{number}.mlp.experts.gate_projection" for number in range(60_000)]
     (tmp_path / "config.json").write_text(json.dumps({"quantization_config": {"ignore": ignored}} | GROUPED))
     assert kv_cache_bytes(model_config=tmp_path, tokens=TOKENS) == 2 * 4 * FULL
+
+
+@pytest.mark.parametrize(
+    ("usual", "others"),
+    {
+        "num_hidden_layers": "n_layer n_layers num_layers num_transformer_layers decoder_layers",
+        "num_attention_heads": "n_head n_heads num_heads attention_heads decoder_attention_heads",
+        "num_key_value_heads": "num_kv_heads n_head_kv n_kv_heads kv_n_heads num_attention_groups",
+        "hidden_size": "n_embd n_embed d_model dim model_dim",
+        "sliding_window": "sliding_window_size attention_window_size window_size",
+    }.items(),
+)
+def test_other_names_of_a_setting(usual, others):
+    rest = {key: value for key, value in WINDOWED.items() if key != usual}
+    for other in others.split():
+        assert kv_cache_bytes(model_config=rest | {other: WINDOWED[usual]}, tokens=TOKENS) == 2 * 4 * WINDOW, other
+
+
+@pytest.mark.parametrize(
+    ("changes", "values"),
+    [
+        *(({name: 20}, 8 * FULL) for name in ("attention_head_dim", "kv_channels", "head_size", "d_head", "dim_head")),
+        *(
+            ({key: [name] * 3 + ["attention"], "sliding_window": 10, "attention_chunk_size": 20}, FULL + 3 * values)
+            for names, values in {
+                "full_attention global hybrid indexed_attention deepseek_sparse_attention * G": FULL,
+                "sliding_attention hybrid_sliding local L": WINDOW,
+                "chunked_attention": 2 * WINDOW,
+                "linear_attention mamba recurrent conv M mlp moe - E": 0,
+            }.items()
+            for name, key in zip(names.split(), cycle(["layer_types", "layers_block_type", "attention_layers"]))
+        ),
+        ({"attn_type_list": [0, 0, 1]}, FULL),
+        ({"block_types": ["recurrent", "attention"], "attention_window_size": 10}, 2 * WINDOW),
+        ({"block_types": ["recurrent", "attention"]}, 2 * FULL),
+        ({"attn_layer_indices": [0]}, FULL),
+        ({"full_attn_idxs": [0, 3]}, 2 * FULL),
+        ({"attn_layer_period": 3}, 2 * FULL),
+        ({"attention_chunk_size": 10, "no_rope_layers": [1, 0, 0]}, 2 * FULL + 2 * WINDOW),
+        ({"attention_chunk_size": 10, "no_rope_layer_interval": 2}, 2 * FULL + 2 * WINDOW),
+        ({"sliding_window": 10, "sliding_window_pattern": "LLG"}, FULL + 3 * WINDOW),
+        ({"sliding_window": 10, "global_attn_every_n_layers": 2}, 2 * FULL + 2 * WINDOW),
+        ({"sliding_window": 10, "model_type": "cohere2"}, FULL + 3 * WINDOW),
+        ({"sliding_window": 0}, 4 * FULL),
+        ({"attention_k_eq_v": True, "num_global_key_value_heads": 1}, 2 * FULL),
+        ({"attn_type": "multiquery_attention"}, 2 * FULL),
+        ({"multi_query_attention": True}, 2 * FULL),
+        ({"model_type": "gpt_bigcode"}, 2 * FULL),
+        ({"model_type": "falcon"}, 2 * FULL),
+        ({"model_type": "falcon", "n_head_kv": 2}, 4 * FULL),
+        ({"model_type": "gemma"}, 4 * 2 * 2 * 256 * TOKENS),
+        ({"block_configs": [{"attention": {"replace_with_linear": True}}]}, 3 * FULL),
+    ],
+    ids=str,
+)
+def test_rarer_ways_to_describe_layers(changes, values):
+    assert kv_cache_bytes(model_config=GROUPED | changes, tokens=TOKENS) == 2 * values
+
+
+@pytest.mark.parametrize("key", ["thinker_config", "text_config", "llm_config", "language_config", "lm_config"])
+def test_each_place_of_the_language_model(key):
+    assert kv_cache_bytes(model_config={key: GROUPED}, tokens=TOKENS) == 2 * 4 * FULL
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("compress_rates", "kv_source_layers", "n_recurrent_layers", "loop_layer_index_end"),
+        *("ssm_cfg", "linear_attn_config", "linear_num_key_heads", "layer_group_size", "state_size"),
+    ],
+)
+def test_settings_that_leave_the_size_open(key):
+    with pytest.raises(InputError, match="ive --size"):
+        kv_cache_bytes(model_config=GROUPED | {key: 4}, tokens=TOKENS)
+
+
+@pytest.mark.parametrize(
+    ("names", "bits"),
+    {
+        "fp32 float32": 32,
+        "fp16 float16 half bf16 bfloat16": 16,
+        "fp8 float8 fp8_e4m3 fp8_e5m2 float8_e4m3fn float8_e5m2 int8": 8,
+        "fp4 int4": 4,
+    }.items(),
+)
+def test_the_bits_of_each_data_type(names, bits):
+    for name in names.split():
+        assert kv_cache_bytes(model_config=GROUPED, tokens=TOKENS, dtype=name) == 4 * FULL * bits // 8, name

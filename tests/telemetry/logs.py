@@ -11,6 +11,12 @@ FIELDS = {
     "power": ("power.draw", "W"),
     "clock": ("clocks.sm", "MHz"),
     "limit": ("power.limit", "W"),
+    "memory_temp": ("temperature.memory", ""),
+    "margin": ("temperature.gpu.tlimit", ""),
+    "memory_clock": ("clocks.mem", "MHz"),
+    "max_clock": ("clocks.max.sm", "MHz"),
+    "used": ("memory.used", "MiB"),
+    "model": ("name", ""),
     "bits": ("clocks_event_reasons.active", ""),
 }
 WORKING = {"util": 98, "traffic": 60, "temp": 65, "power": 280.0, "clock": 1900}

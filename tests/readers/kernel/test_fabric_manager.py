@@ -50,3 +50,20 @@ def test_switch_errors_are_sxids_as_in_the_kernels_log(read, analyze, sample):
 
 def test_a_quiet_log_earns_no_pass(analyze):
     assert analyze(STARTED + "\n") == ("incomplete", [])
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        (OWN + "request to query NVSwitch device information from NVSwitch driver failed with error:25", "aborted"),
+        (ERROR + "failed to open handle to NVSwitch driver", "aborted"),
+        (ERROR + "failed to train the NVLinks of an access port", "link-failed"),
+        (ERROR + "All GPUs in the partition need to be reset to recover", "multicast"),
+        (SYSTEMD + "Failed to start NVIDIA fabric manager service.", "exited"),
+        (OWN + '"/usr/bin/nv-fabricmanager -c /etc/fabricmanager.cfg" failed! Exit code: 1', "exited"),
+        (SYSTEMD + "nvidia-fabricmanager.service: Control process exited, code=exited, status=1/FAILURE", "exited"),
+    ],
+)
+def test_the_rarer_lines(read, line, kind):
+    record = read(f"{line}\n")
+    assert ([event.kind for event in record.events], record.omissions) == ([f"fabric-manager-{kind}"], [])
