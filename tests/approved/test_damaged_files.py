@@ -218,6 +218,7 @@ EXCERPTS = {
     "DCGM meets an SXid": dcgm.failing("Detected fatal NvSwitch SXID 20034"),
     "DCGM is cut": dcgm.table(("GPU Memory", "Pass - All")).removesuffix(dcgm.BORDER),
     "DCGM names no GPU": dcgm.BORDER + dcgm.row("Diagnostic", "Result") + dcgm.row("PCIe", "Pass - All") + dcgm.BORDER,
+    "rocm-smi has words for a figure": '\n{"card0": {"Temperature (Sensor edge) (C)": "warm", "GPU use (%)": "9"}}\n',
     "DCGM can't start": '{"DCGM GPU Diagnostic": {"runtime_error": "Couldn\'t open the plugin directory"}}',
     "Fabric Manager is quiet": f"{manager.STARTED}\n",
     "Fabric Manager started again": f"{manager.MISMATCH}\n{manager.STARTED}\n",

@@ -66,6 +66,12 @@ JOB_LOGS = {name: text for name, (text, _) in logs.HANGS.items()} | {
     "a rank fails after its time-out": logs.timed_out(range(4)) + KEY_ERROR,
     "many scattered ranks wait": logs.timed_out(range(0, 20, 2)),
     "two ranks never entered": logs.timed_out([0, 1], group=0) + logs.told_to_dump([2, 3], 411),
+    "one never entered, and one names its group": logs.timed_out([0], group=0)
+    + logs.timed_out([1, 2])
+    + logs.told_to_dump([3], 400),
+    "one is far behind, and one names its group": logs.timed_out([0], group=0)
+    + logs.timed_out([1, 2])
+    + logs.timed_out([3], sequence=100),
     "two ranks are killed": logs.summary(3, -9) + logs.summary(4, -9),
     "one is killed, and one raises": logs.summary(1, -9) + KEY_ERROR,
     "a segmentation fault": logs.summary(3, -11),

@@ -67,6 +67,10 @@ INPUTS = {
     "a client and its server": {"node1.txt": run(392), "node2.txt": run(392, device="mlx5_4", server=True)},
     "a server that received less": {"node1_node2/c": run(392), "node1_node2/s": run(100, server=True)},
     "a failure": {"node1_node2.txt": run() + FAILURE},
+    "a failure that both ends print": {
+        "node1.txt": run() + FAILURE,
+        "node2.txt": run(device="mlx5_4", server=True) + FAILURE,
+    },
     "two failures": {"a": run() + FAILURE, "b": run(device="mlx5_1") + FAILURE},
     "no server": run() + "Couldn't connect to node2:18515\n",
     "a latency of 50 us": LATENCY.format(50),

@@ -62,6 +62,16 @@ def cases(table):
     return pytest.mark.parametrize("keys", table.values(), ids=table)
 
 
+def summed(hub, gb_s, count=4, outward=True):
+    """A tool printed only the sum of one GPU's copies to all the others, or from them."""
+    ends = [(hub, other) if outward else (other, hub) for other in range(count) if other != hub]
+    return together(*((*each, None) for each in ends), total_gb_s=gb_s)
+
+
+def when_hot(**links):
+    return [{"gpu": 0, "final_links": links, "samples": 100, "temperature_max_c": 70, "thermal_samples": 0}]
+
+
 UPLINK = [{"bus_id": "0000:10:00.0", "link": link(4, 8)}]
 HOST_COPIES = {
     "the rate of an older link": node(H100, 1, transfers=host(26)),
@@ -94,6 +104,8 @@ HOST_COPIES = {
     ),
     "an older generation": node(H100, 2, {"pcie_loaded": [link(5, 16), link(3, 16)]}),
     "a desktop's second slot": node(RTX, 2, {"pcie_loaded": [link(4, 16), link(4, 4)]}),
+    "lanes are lost when hot": node(H100, 1, {"pcie_loaded": [link(5, 16)]}, soak=when_hot(pcie=link(5, 8))),
+    "a generation is lost when hot": node(H100, 1, {"pcie_loaded": [link(5, 16)]}, soak=when_hot(pcie=link(4, 16))),
     "an older slot": node(RTX, 1, {"pcie_loaded": [link(3, 16)], "pcie_max": [link(3, 16)]}),
     "slow copies that disprove a reading": node(H100, 1, {"pcie_loaded": [link(1, 16)]}, transfers=host(12)),
     "a reading that the copies disprove": node(
@@ -143,6 +155,20 @@ PEER_COPIES = {
         None, 4, transfers=pairs(4, lambda *_: 25) + together((0, 1, 1), (2, 3, 1), origin=None)
     ),
     "only sets were timed": node(A100, 2, transfers=together(("host", 0, 24), ("host", 1, 23))),
+    "one sum is low": node(None, 4, transfers=[t for hub in range(4) for t in summed(hub, 100 if hub == 2 else 300)]),
+    "all sums are lower one way": node(
+        None, 4, transfers=[t for hub in range(4) for t in summed(hub, 300) + summed(hub, 100, outward=False)]
+    ),
+    "a slow host link slows its peers": node(
+        None, 4, transfers=host(25, 25, 25, 12) + pairs(4, lambda *ends: 11 if 3 in ends else 24)
+    ),
+    "a narrow link, and another slow GPU": node(
+        None,
+        5,
+        {"pcie_loaded": [link(4, 4), *[link(4, 16)] * 4]},
+        transfers=host(6, 25, 25, 25, 25) + pairs(5, lambda *ends: 6 if 0 in ends else 9 if 4 in ends else 24),
+    ),
+    "NVLinks are lost when hot": node(H100, 1, {"nvlinks_active": [18]}, soak=when_hot(nvlinks_active=12)),
     "links are down on a bridge": node(BRIDGED, 2, {"nvlinks_active": [12, 8], "nvlinks_total": [12, 12]}),
 }
 

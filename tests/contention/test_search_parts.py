@@ -11,6 +11,7 @@ from gpuproof.contention.fit import Fitter
 from gpuproof.contention.flows import ONE_WAY_KINDS, Boundary, FlowSets, Paths, crossing_matrix, slot_of
 from gpuproof.contention.model import LinkModel
 from gpuproof.contention.search import Climber, around_groups, slowed_together
+from gpuproof.contention.weights import weight_step
 from gpuproof.record.sharing import Sharing
 from gpuproof.record.transfers import Flow, Transfer
 
@@ -80,6 +81,13 @@ def test_a_flows_claim_is_the_product_of_its_ends_weights():
     sets = FlowSets([[(0, 2), (1, 3)]], even_paths())
     weights = np.array([1, 1, 2, 2, 3, 1, 1.0])
     assert sets.rates_gb_s({boundary([0, 1], "out", "peer"): 24}, weights) == pytest.approx([6, 18])
+
+
+def test_one_step_nearly_finds_the_weights():
+    sets, weights = FlowSets(LOADS, even_paths()), np.array([1, 1.01, 1, 0.99, 1, 1, 1])
+    links = {boundary(GPUS): 25}
+    step = weight_step(sets, sets.rates_gb_s(links), None, sets.rates_gb_s(links, weights))
+    assert step == pytest.approx(np.log(weights), abs=2e-4)
 
 
 def test_noise_is_that_of_a_median_of_three():

@@ -383,3 +383,15 @@ def test_ctrl_c_keeps_the_soak_so_far_and_is_no_pass(check_node):
         check_node(only=["soak"], progress=interrupt)
     result = raised.value.assessment
     assert (result.verdict, result.record.soak[0].samples, len(result.record.telemetry)) == ("incomplete", 13, 4)
+
+
+def test_a_gpu_whose_sensors_alone_go_silent_under_load_is_lost(check_node, monkeypatch):
+    read_sensors = SimulatedNode.read_sensors
+
+    def without_gpu_1(node, gpus):
+        return [replace(each, values={}, lost=True) if each.gpu == 1 else each for each in read_sensors(node, gpus)]
+
+    monkeypatch.setattr(SimulatedNode, "read_sensors", without_gpu_1)
+    result = check_node(only=["soak"], soak_s=10)
+    assert alarms(result) == [("gpu-lost", [1])]
+    assert "The sensors of GPU 1 stopped answering under load." in result.findings[0].evidence

@@ -181,3 +181,9 @@ def test_a_long_log_gives_the_events_of_a_short_one(read, monkeypatch, seed):
     monkeypatch.setattr(opening, "HEAD_BYTES", 100)
     monkeypatch.setattr(opening, "BLOCK_BYTES", 20_000)
     assert read(text) == short
+
+
+@pytest.mark.parametrize(("time", "expected"), [("10:00:20", []), ("11:00:00", ["mlx5-link-dropped"])])
+def test_a_journal_shows_by_its_clock_that_the_host_was_starting(read, time, expected):
+    lines = [("10:00:00", BOOT), *((time, line) for line in (UP, DOWN, UP))]
+    assert kinds(read("".join(f"Mar  2 {at} n1 kernel: {line}\n" for at, line in lines))) == expected
