@@ -7,6 +7,7 @@ from network.reported import built_in, changed, described, measured
 from random_clusters import mistakes, random_cluster
 
 from gpuproof.analysis.network.pairing import round_robin, turn_count
+from gpuproof.analysis.network.trials import trials_of
 from gpuproof.errors import InputError
 from gpuproof.node.simulated.cluster import SimulatedCluster, open_simulated_cluster
 from gpuproof.node.simulated.cluster_spec import ClusterSpec
@@ -115,8 +116,9 @@ def test_a_rail_that_is_slow_on_every_node_is_no_oversubscribed_fabric():
     assert [(finding.id, finding.parts) for finding in assessment.findings] == [("slow-port", ports)]
 
 
-def test_nodes_that_are_equally_slow_are_no_switch():
-    assessment = described(nodes=40, switch=switches(8, 1600), fault=[fault("slow-node", *nodes(20, 24))])
+@pytest.mark.parametrize("seed", [1, 6])
+def test_nodes_that_are_equally_slow_are_no_switch(seed):
+    assessment = described(nodes=40, seed=seed, switch=switches(8, 1600), fault=[fault("slow-node", *nodes(20, 24))])
     assert alarms(assessment) == [("slow-node", "fail", nodes(20, 24)), ("slow-uplink", "fail", nodes(1, 8))]
 
 
@@ -282,6 +284,36 @@ def test_a_port_that_turns_slow_during_the_test_is_named_without_its_partners(fa
             flow.gb_s *= 0.5 if round_number > fast_rounds and "node4" in (flow.src_node, flow.dst_node) else 1
 
     assert alarms(measured(Spoilt(fading, nodes=12, rails=1))) == [("slow-port", "warn", ["node4/mlx5_0"])]
+
+
+def slowing_after_the_first_round(first_share):
+    def slow(round_number, flows):
+        for flow in flows:
+            flow.gb_s *= first_share if round_number == 1 else first_share / 2
+
+    return slow
+
+
+def test_two_nodes_that_fall_from_their_line_rate_warn_of_both_ports_and_not_of_a_path():
+    assessment = measured(Spoilt(slowing_after_the_first_round(1), nodes=2, rails=1))
+    assert alarms(assessment) == [("slow-port", "warn", ["node1/mlx5_0", "node2/mlx5_0"])]
+    assert "other partners" not in assessment.findings[0].evidence
+
+
+def test_two_nodes_whose_cpus_set_an_uneven_pace_are_no_alarm():
+    def as_tcp(network):
+        network.transport = "tcp"
+
+    assessment = changed(measured(Spoilt(slowing_after_the_first_round(0.3), nodes=2, rails=1)), as_tcp)
+    assert (assessment.verdict, alarms(assessment)) == ("incomplete", [])
+    assert "fell during the test" in gaps(assessment)
+
+
+@pytest.mark.parametrize("noise", [0.005, 0.03])
+def test_the_noise_is_known_though_a_collective_gives_both_directions_one_rate(noise):
+    trials = trials_of(described(nodes=32, noise=noise).record.network)
+    assert not trials.imbalance.any()
+    assert trials.noise_of(trials.is_under_load) == pytest.approx(noise, rel=0.15)
 
 
 def test_a_port_whose_transfers_fail_is_a_network_error():

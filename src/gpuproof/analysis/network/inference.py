@@ -30,7 +30,7 @@ def infer(network: Network) -> Inference:
     switches = switches_of(trials, ports)
     if (ports.is_suspect | ports.is_slow).any() and not trials.is_under_load.all():
         # A retest under one switch crosses no uplink, so knowing the switches settles more ports.
-        ports = port_states_of(trials, switches.are_surely_together(trials))
+        ports = port_states_of(trials, switches.routes_of(trials))
         switches = switches_of(trials, ports)
     fabric = fabric_of(trials, ports, switches)
     is_odd = odd_trials(trials, ports, switches, fabric)

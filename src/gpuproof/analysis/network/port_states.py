@@ -45,12 +45,22 @@ class PortStates:
     """Its transfers never end. Each further try would cost a deadline."""
     is_suspect: Flags
     """None of these is settled yet."""
+    is_on_slow_node: Flags
+    """No port of its node was ever fast, and at least half are known to be slow. The rounds can end before all are."""
     is_valid: Flags
     """For each trial: no hung port spoilt it."""
 
 
-def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) -> PortStates:
-    """`are_under_one_switch` says of each trial whether it is known to cross no uplink."""
+@dataclass(frozen=True)
+class Routes:
+    """What the switches, once they are known, say of each trial."""
+
+    crosses_no_uplink: Flags
+    has_all_neighbours_sending: Flags
+    """For each end: all the nodes under its switch sent through their uplink at that moment."""
+
+
+def port_states_of(trials: Trials, routes: Routes | None = None) -> PortStates:
     ports, exists = trials.ports, trials.rated_share > 0
     best_share = _best_shares(trials, np.ones(len(ports), dtype=bool))
     is_proven = exists & (best_share >= SOUND_SHARE * trials.rated_share)
@@ -71,14 +81,16 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
     else:
         is_settled = _has_enough_partners(trials, is_at_its_best, is_full_partner)
         is_retest = is_at_its_best & ~trials.is_under_load[:, None] & _had_proven_partner(trials)
+        if routes:
+            is_retest &= ~routes.has_all_neighbours_sending
         is_no_uplink = _retests_were_quiet(trials, is_retest, has_risen, usual_share)
         # A thin uplink may carry less than one port, so that a port behind it is slow even alone.
         is_no_uplink &= ~(has_risen & (loaded_share < np.tile(low_shares(usual_share), trials.node_count)))
-        if are_under_one_switch is not None:
-            is_no_uplink &= ~_is_at_uplinks_rate(trials, best_share, is_proven, are_under_one_switch)
+        if routes:
+            is_no_uplink &= ~_is_at_uplinks_rate(trials, best_share, is_proven, routes.crosses_no_uplink)
             # Where every uplink is full, a node is more easily placed under the wrong switch.
             neighbours_needed = np.tile(np.where(usual_share < 1, 2, 1), trials.node_count)
-            is_no_uplink |= count_partners(trials, is_retest & are_under_one_switch[:, None]) >= neighbours_needed
+            is_no_uplink |= count_partners(trials, is_retest & routes.crosses_no_uplink[:, None]) >= neighbours_needed
         is_settled &= is_no_uplink
     is_slow = exists & ~is_proven & ~is_hung & is_settled
 
@@ -93,8 +105,15 @@ def port_states_of(trials: Trials, are_under_one_switch: Flags | None = None) ->
         is_slow=is_slow,
         is_hung=is_hung,
         is_suspect=exists & ~is_proven & ~is_slow & ~is_hung,
+        is_on_slow_node=_slow_nodes(trials, is_slow | is_hung, is_proven).repeat(trials.rail_count),
         is_valid=is_valid,
     )
+
+
+def _slow_nodes(trials: Trials, is_blamed: Flags, is_proven: Flags) -> Flags:
+    blamed_counts = trials.by_node_and_rail(is_blamed).sum(axis=1)
+    port_counts = np.count_nonzero(trials.by_node_and_rail(trials.rated_share), axis=1)
+    return np.asarray(~trials.nodes_with(is_proven) & (blamed_counts > 1) & (2 * blamed_counts >= port_counts))
 
 
 def _best_shares(trials: Trials, counts: Flags) -> Floats:
@@ -103,9 +122,9 @@ def _best_shares(trials: Trials, counts: Flags) -> Floats:
     return best_share
 
 
-def _is_at_uplinks_rate(trials: Trials, best_share: Floats, is_proven: Flags, are_under_one_switch: Flags) -> Flags:
+def _is_at_uplinks_rate(trials: Trials, best_share: Floats, is_proven: Flags, crosses_no_uplink: Flags) -> Flags:
     """For each port: its node's proven ports were no faster than it, except under their own switch."""
-    outward_share = np.where(is_proven, _best_shares(trials, ~are_under_one_switch), 0)
+    outward_share = np.where(is_proven, _best_shares(trials, ~crosses_no_uplink), 0)
     best_of_node = trials.by_node_and_rail(outward_share).max(axis=1).repeat(trials.rail_count)
     return np.asarray((best_of_node > 0) & (best_share >= _SAME_RATE_SHARE * best_of_node))
 

@@ -24,6 +24,7 @@ from gpuproof.text import count_of, join_with_and, percent
 
 _RATES = Subject.NETWORK_RATES
 _CABLE_ADVICE = "Run no jobs through it. Check its cable, its card and the switch's port, and read `sudo dmesg`."
+_NO_SOUND_PARTNER = "None of them met a sound partner, so the flows can't tell which is at fault."
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ class RateRules:
                 ports_by_node[self._trials.node_of(port)].append(port)
         accounts: dict[_Trouble, dict[str, str]] = defaultdict(dict)
         for node, ports in ports_by_node.items():
-            # Where the rounds ran out before its last ports were settled, these were never fast either.
             unsettled = [port for port in numbers_of(self._ports.is_suspect) if self._trials.node_of(port) == node]
-            if len(unsettled) < len(ports) and self._are_whole_node([*ports, *unsettled]):
+            if self._are_whole_node([*ports, *unsettled] if self._ports.is_on_slow_node[ports[0]] else ports):
                 self._explained.add(node)
                 trouble = self._trouble_of(ports, _SLOW_NODE)
                 accounts[trouble][node] = self._account(node, self._trials_of(ports), trouble)
@@ -98,8 +98,7 @@ class RateRules:
             slow = _SLOW_PATH if trials.is_imported else _SLOW_PORT if "/" in parts[0] else _SLOW_NODE
             trouble = self._trouble_of(candidates, slow)
             account = self._account("Together", np.flatnonzero(is_ambiguous), trouble)
-            doubt = "None of them met a sound partner, so the flows can't tell which is at fault."
-            self._report(trouble, parts, parts, [account, doubt])
+            self._report(trouble, parts, parts, [account, _NO_SOUND_PARTNER])
         if undecided := self._parts_of(port for port in suspects if port not in candidates):
             text = (
                 f"{name_parts(undecided, 'part')} never reached the full rate with a sound partner, and the cause "
@@ -112,22 +111,40 @@ class RateRules:
         paths: dict[_Trouble, list[OddPath]] = defaultdict(list)
         unconfirmed = []
         for path in self._inference.odd_paths:
-            if trials.is_imported or path.is_confirmed:
-                paths[_PATH_FAILS if trials.has_failed[path.trials].any() else _SLOW_PATH].append(path)
-            else:
+            if not trials.is_imported and not path.is_confirmed:
                 unconfirmed.append(self._name_path(path))
+            elif trials.has_failed[path.trials].any():
+                paths[_PATH_FAILS].append(path)
+            elif trials.tested_node_count > 2:
+                paths[_SLOW_PATH].append(path)
+            else:
+                self._report_two_nodes_that_slowed(path)
         for trouble, alike in paths.items():
             names = [self._name_path(path) for path in alike]
             accounts = [self._account(self._name_path(path), np.array(path.trials), trouble) for path in alike]
             parts = [trials.node_names[node] for path in alike for node in path.nodes]
             summary_names = names if len(names) == 1 else [count_of(len(names), "pair") + " of nodes"]
-            accounts[0] = f"Each is sound with other partners. {accounts[0]}"
+            if trials.tested_node_count > 2:
+                accounts[0] = f"Each is sound with other partners. {accounts[0]}"
             self._report(trouble, parts, summary_names, accounts)
         if unconfirmed:
             text = (
                 f"{name_parts(unconfirmed, 'pair')}: slow, but not tried often enough to rule out chance. Test again."
             )
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
+
+    def _report_two_nodes_that_slowed(self, path: OddPath) -> None:
+        """They can be held only to their own best round. Under the line rate, that may have been the CPU's luck."""
+        trials = self._trials
+        slowed = np.array([trial for trial in path.trials if trials.reaches_line_rate[trials.rail[trial]]], np.intp)
+        if len(slowed) < len(path.trials):
+            text = f"The rate between {self._name_path(path)} fell during the test. Test again, beside two more nodes."
+            self._ledger.unjudged(_RATES, [], text, Weight.GAP)
+        if len(slowed):
+            parts = self._parts_of(np.unique(trials.ports[slowed]).tolist())
+            trouble = _UNSTEADY_PORT if "/" in parts[0] else _UNSTEADY_NODE
+            account = self._account("After a fast start", slowed, trouble)
+            self._report(trouble, parts, parts, [account, _NO_SOUND_PARTNER], "warn")
 
     def _report_unsteady_ports(self) -> None:
         trials, accounts = self._trials, []
@@ -184,7 +201,7 @@ class RateRules:
             return
         has_line_rate = bool(trials.reaches_line_rate.any())
         has_line_rate |= self._network.transport == "nccl" and not np.isnan(trials.line_gb_s).all()
-        if not has_line_rate and len(np.unique(trials.nodes)) < 3:
+        if not has_line_rate and trials.tested_node_count < 3:
             text = "Two nodes have no others to be compared with, and no line rate applies. Test three or more."
             self._ledger.unjudged(_RATES, [], text, Weight.GAP)
         is_alone = self._network.transport == "tcp" and not has_line_rate

@@ -32,7 +32,7 @@ def judge_network(ledger: Ledger, network: Network) -> NetworkDiagnosis:
         return NetworkDiagnosis()
     inference = infer(network)
     trials = inference.trials
-    if not is_own_test and len(np.unique(trials.nodes)) < 3:
+    if not is_own_test and trials.tested_node_count < 3:
         return NetworkDiagnosis()
 
     if is_own_test:

@@ -11,8 +11,8 @@ from gpuproof.record.telemetry import Floats
 _SAME_RATES, _DIFFERENT_RATES = 3.0, -9.0
 _LEAST_MOMENTS_ALIKE = 2
 _LEAST_TOLERANCE = 0.01
-# Rates count as the same within this many times the median difference between a pair's two directions.
-_TOLERANCE_IN_IMBALANCES = 3.5
+# Rates count as the same within this many standard deviations of the noise.
+_TOLERANCE_IN_DEVIATIONS = 4
 # Rates differ only if they are half as far apart again, which leaves room for doubt in between.
 _CLEARLY_APART = 1.5
 _SHARE_UNLIKE_BY_CHANCE = 0.2
@@ -39,7 +39,7 @@ class OwnRates:
         """`shows_own_rate` has a flag for each end of each trial."""
         numbers = np.nonzero(shows_own_rate)[0]
         levels = np.log(np.maximum(trials.share[numbers], _LEAST_SHARE))
-        tolerance = _LEAST_TOLERANCE + _TOLERANCE_IN_IMBALANCES * float(np.median(trials.imbalance[is_low]))
+        tolerance = _LEAST_TOLERANCE + _TOLERANCE_IN_DEVIATIONS * trials.noise_of(is_low)
         return cls(trials.nodes[shows_own_rate], trials.moment[numbers], levels, is_low[numbers], tolerance)
 
     def add_evidence(self, affinity: Floats, is_held_back: Flags) -> None:

@@ -10,7 +10,7 @@ from gpuproof.analysis.network.port_states import PortStates
 from gpuproof.analysis.network.trials import Integers, Trials
 
 # Of the logarithm of a share. A trial this far under the best of its moment has dipped, unless noise explains it.
-_LEAST_DIP, _DIP_IN_IMBALANCES = 0.05, 5
+_LEAST_DIP, _DIP_IN_DEVIATIONS = 0.05, 5
 _LEAST_DIPS_AT_ONCE, _LEAST_SHARE_DIPPED = 2, 0.25
 _LEAST_SHARE = 0.01
 
@@ -25,7 +25,7 @@ def likely_sides(trials: Trials, states: PortStates) -> Integers | None:
     trial_counts = np.bincount(moments)
     best_levels = np.full(len(trial_counts), -np.inf)
     np.maximum.at(best_levels, moments, levels)
-    least_dip = max(_LEAST_DIP, _DIP_IN_IMBALANCES * float(np.median(trials.imbalance[counts])))
+    least_dip = max(_LEAST_DIP, _DIP_IN_DEVIATIONS * trials.noise_of(counts))
     dips = np.bincount(moments, levels < best_levels[moments] - least_dip)
     if not ((dips >= _LEAST_DIPS_AT_ONCE) & (dips >= _LEAST_SHARE_DIPPED * trial_counts)).any():
         return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuproof.analysis.network.clustering import affinity_between, cluster
-from gpuproof.analysis.network.port_states import PortStates, low_shares
+from gpuproof.analysis.network.port_states import PortStates, Routes, low_shares
 from gpuproof.analysis.network.shared_rates import OwnRates
 from gpuproof.analysis.network.thresholds import SOUND_SHARE
 from gpuproof.analysis.network.trials import Flags, Integers, Trials, count_partners
@@ -49,8 +49,13 @@ class Switches:
     def are_together(self, trials: Trials) -> Flags:
         return np.asarray(self.group[trials.nodes[:, 0]] == self.group[trials.nodes[:, 1]])
 
-    def are_surely_together(self, trials: Trials) -> Flags:
-        return np.asarray(self.are_together(trials) & self.is_placed[trials.nodes].all(axis=1))
+    def routes_of(self, trials: Trials) -> Routes:
+        are_together, is_placed = self.are_together(trials), self.is_placed[trials.nodes]
+        groups = self.group[trials.nodes]
+        cells = trials.moment[:, None] * trials.node_count + groups
+        sender_counts = np.bincount(cells.ravel(), (~are_together).repeat(2))[cells]
+        do_all_send = is_placed & (sender_counts > 1) & (sender_counts == np.bincount(self.group)[groups])
+        return Routes(are_together & is_placed.all(axis=1), do_all_send)
 
 
 def switches_of(trials: Trials, states: PortStates) -> Switches:
@@ -83,7 +88,7 @@ def switches_of(trials: Trials, states: PortStates) -> Switches:
 
 def _congestion(trials: Trials, states: PortStates) -> tuple[Flags, Flags]:
     """For each trial, whether it was slower than its ports, and whether it tells anything about the switches."""
-    port_ceiling = np.where(states.is_slow, states.best_share, trials.rated_share)
+    port_ceiling = np.where(states.is_slow | states.is_on_slow_node, states.best_share, trials.rated_share)
     ceiling = port_ceiling[trials.ports].min(axis=1)
     has_run = states.is_valid & ~trials.has_failed
     is_congested = has_run & (trials.share < SOUND_SHARE * ceiling)

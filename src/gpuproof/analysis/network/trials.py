@@ -18,6 +18,8 @@ Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 # No port carries more than its line rate, so a flow that is clearly faster took another way.
 _ABOVE_LINE_RATE = 1.1
+# For normal noise, in standard deviations of a trial's rate.
+_MEDIAN_IMBALANCE, _LOWER_QUARTILE_OF_STEPS = 1.15, 0.45
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,17 @@ class Trials:
     share: Floats
     """That, as a share of `sound_gb_s`."""
     imbalance: Floats
-    """The logarithm of the faster direction over the slower, which shows the noise."""
+    """The logarithm of the faster direction over the slower."""
     has_failed: Flags
     has_hung: Flags
 
     @property
     def node_count(self) -> int:
         return len(self.node_names)
+
+    @cached_property
+    def tested_node_count(self) -> int:
+        return len(np.unique(self.nodes))
 
     @property
     def port_count(self) -> int:
@@ -76,6 +82,17 @@ class Trials:
     def reaches_line_rate(self) -> Flags:
         """For each rail. False where the line rate is unknown."""
         return np.asarray(self.sound_gb_s >= LEAST_SHARE_OF_LINE_RATE * self.line_gb_s)
+
+    def noise_of(self, counts: Flags) -> float:
+        """The standard deviation that chance gives these trials' rates, as a share of them.
+
+        Over TCP a pair's two directions show it. NCCL's collective gives both the same rate, so there only the steps
+        from one fast trial to the next can. The small steps count, since the large ones may lie between two levels.
+        """
+        between_directions = float(np.median(self.imbalance[counts])) / _MEDIAN_IMBALANCE
+        steps = np.abs(np.diff(np.log(self.share[self.share >= SOUND_SHARE])))
+        between_trials = float(np.quantile(steps, 0.25)) / _LOWER_QUARTILE_OF_STEPS if len(steps) else 0.0
+        return max(between_directions, between_trials)
 
     def by_node_and_rail(self, of_each_port: NDArray[Any]) -> NDArray[Any]:
         return of_each_port.reshape(self.node_count, self.rail_count)

@@ -58,7 +58,7 @@ class SimulatedCluster:
         for pair in pairs:
             routes += [_Route(pair.rail, pair.first, pair.second), _Route(pair.rail, pair.second, pair.first)]
         flows = []
-        for route, gb_s in zip(routes, self._rates_gb_s(routes), strict=True):
+        for route, gb_s in zip(routes, self._pair_rates_gb_s(routes), strict=True):
             port = self._port_names[route.rail]
             flow = NetworkFlow(src_node=route.src, src_port=port, dst_node=route.dst, dst_port=port)
             if self._strikes("hung-node", route):
@@ -134,8 +134,10 @@ class SimulatedCluster:
         factors += self._faults_at(route.dst, route.rail).values()
         return self._spec.port_gbit_s * _GB_S_PER_GBIT_S * min(factors)
 
-    def _rates_gb_s(self, routes: Sequence[_Route]) -> list[float]:
-        return list((self._steady_rates_gb_s(routes) * self._noise(len(routes))).tolist())
+    def _pair_rates_gb_s(self, routes: Sequence[_Route]) -> list[float]:
+        """A pair runs one collective, which holds both of its routes to the rate of the slower."""
+        of_pairs_gb_s = self._steady_rates_gb_s(routes).reshape(-1, 2).min(axis=1)
+        return list((of_pairs_gb_s * self._noise(len(of_pairs_gb_s))).repeat(2).tolist())
 
     def _noise(self, count: int) -> np.ndarray:
         return self._random.lognormal(0, self._spec.noise, count)
