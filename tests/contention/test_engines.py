@@ -80,8 +80,8 @@ def test_copies_that_must_share_an_engine_get_a_range_and_no_claim_of_accuracy(c
     slow_peers = {"each_gpu": True, "carries": "peer", "flow_gb_s": 40.0}
     prediction = predict(checked(4, slow_peers), copies=["1:0", "host:0", "1:host", "2:3"], size="4GiB")
     assert not any("wasn't fitted to" in note for note in prediction.notes)
-    assert prediction.flows[0].gb_s == pytest.approx(28, rel=0.02)
     low_gb_s, high_gb_s = prediction.flows[0].range_gb_s
+    assert (prediction.flows[0].gb_s, high_gb_s) == pytest.approx((low_gb_s, 28), rel=0.02)
     assert low_gb_s < 1 / (1 / 40 + 1 / 57) < high_gb_s
 
 
