@@ -1,6 +1,5 @@
 """`gpuproof check`."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +7,9 @@ from typing import Annotated
 import typer
 
 from gpuproof.cli import options
-from gpuproof.cli.output import Output, emit, status_after, tell
+from gpuproof.cli.output import Output, emit, emit_record, tell
 from gpuproof.cli.progress import step_progress
 from gpuproof.cli.signals import signals_as_interrupts
-from gpuproof.errors import InputError
 from gpuproof.files import new_file_unless_named
 
 
@@ -24,15 +22,7 @@ def check(
     simulate: options.Simulate = None,
     expect: options.Expect = None,
     ordered: options.Ordered = None,
-    record: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="RECORD",
-            help="Save the results as this JSON file; - prints them. Default: a new file here.",
-        ),
-    ] = None,
+    record: options.RecordPath = None,
     verbose: options.Verbose = False,
     ticket: options.Ticket = False,
     json: options.Json = False,
@@ -45,12 +35,9 @@ def check(
 ) -> None:
     """Test this node's GPUs: links, memory, compute and cooling; and the host around them."""
     from gpuproof.api.check import Interrupted, NothingToCheck, check
-    from gpuproof.record.store import dump_record
 
     output = Output(json, markdown, html, strict, force, data_file=record, verbose=verbose, ticket=ticket)
-    prints_record = str(record) == "-"
-    if prints_record and json:
-        raise InputError("-o - and --json both print to standard output. Choose one.")
+    prints_record = output.prints_record()
     with new_file_unless_named(record, "check", ".json", ".html") as path:
         try:
             with signals_as_interrupts(), step_progress() as progress:
@@ -75,13 +62,13 @@ def check(
             if record is None:
                 # A try on a laptop leaves nothing behind.
                 path.unlink()
-            if json or prints_record:
-                emit(refusal.assessment.to_json() if json else dump_record(refusal.assessment.record).rstrip())
+            if json:
+                emit(refusal.assessment.to_json())
+            elif prints_record:
+                emit_record(refusal.assessment)
             raise
     if prints_record:
-        status = output.status_of(assessment)
-        status = status_after(status, lambda: emit(dump_record(assessment.record).rstrip()))
-        raise typer.Exit(output.report(assessment, sys.stderr) or status)
+        raise typer.Exit(output.report_beside_record(assessment))
     if not (html or no_html) and path.is_file():
         output = replace(output, html=_page_beside(path, force))
     status = output.report(assessment)

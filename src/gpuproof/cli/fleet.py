@@ -21,26 +21,6 @@ from gpuproof.text import count_of
 if TYPE_CHECKING:
     from gpuproof.api.fleet import FleetProgress
 
-Ssh = Annotated[str | None, Option("--ssh", metavar="HOSTLIST", help="Check these hosts over ssh: 'gpu[001-500]'.")]
-Slurm = Annotated[str | None, Option("--slurm", metavar="HOSTLIST", help="Check these nodes through Slurm.")]
-Kubernetes = Annotated[
-    str | None,
-    Option("--kubernetes", metavar="NODES", help="Start a pod on these nodes: a host list, or labels as in pool=gpu."),
-]
-Image = Annotated[str | None, Option("--image", metavar="IMAGE", help="The pods' image, which holds gpuproof.")]
-Namespace = Annotated[
-    str | None, Option("--namespace", metavar="NAME", help="The pods' namespace. Default: that of kubectl's context.")
-]
-PodPatch = Annotated[
-    Path | None, Option("--pod-patch", metavar="FILE", help="Change the pods with this patch, as kubectl patch would.")
-]
-EngineOptions = Annotated[
-    str,
-    Option("--engine-options", metavar="WORDS", help="Extra options for ssh, srun or kubectl: '-l root', '-p gpu'."),
-]
-Command = Annotated[
-    str, Option("--command", metavar="WORDS", help="gpuproof's path on the nodes, if it isn't on their PATH.")
-]
 Folder = Annotated[
     Path | None,
     Option("-o", "--output", metavar="FOLDER", help="Where to save each node's results. Default: a new folder."),
@@ -72,16 +52,16 @@ _FOLDER_KEEPS_NAMES = "The folder of records keeps real host names, UUIDs and se
 
 
 def fleet(
-    ssh: Ssh = None,
-    slurm: Slurm = None,
-    kubernetes: Kubernetes = None,
-    image: Image = None,
-    namespace: Namespace = None,
-    pod_patch: PodPatch = None,
+    ssh: options.Ssh = None,
+    slurm: options.Slurm = None,
+    kubernetes: options.Kubernetes = None,
+    image: options.Image = None,
+    namespace: options.Namespace = None,
+    pod_patch: options.PodPatch = None,
     folder: Folder = None,
     resume: Resume = False,
-    command: Command = "gpuproof",
-    engine_options: EngineOptions = "",
+    command: options.Command = "gpuproof",
+    engine_options: options.EngineOptions = "",
     parallel: Parallel = None,
     timeout: Timeout = None,
     quick: options.Quick = False,
@@ -104,7 +84,8 @@ def fleet(
     """Check many nodes through ssh, Slurm or Kubernetes, and find the bad ones."""
     from gpuproof.api.fleet import DEFAULT_PARALLEL, check_fleet
 
-    if [ssh, slurm, kubernetes].count(None) != 2:
+    host_lists = [hosts for hosts in (ssh, slurm, kubernetes) if hosts is not None]
+    if len(host_lists) != 1:
         raise InputError("Name the nodes with either --ssh HOSTLIST, --slurm HOSTLIST or --kubernetes NODES.")
     if resume and folder is None:
         raise InputError("--resume continues an earlier run. Name its folder with -o.")
@@ -114,7 +95,7 @@ def fleet(
     try:
         with signals_as_interrupts(), step_progress() as bar:
             comparison = check_fleet(
-                ssh or slurm or kubernetes or "",
+                host_lists[0],
                 folder,
                 slurm=slurm is not None,
                 kubernetes=kubernetes is not None,

@@ -1,13 +1,12 @@
 """`gpuproof health`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gpuproof.cli import options
-from gpuproof.cli.output import Output, check_output, emit, status_after
+from gpuproof.cli.output import Output, check_output, status_after
 from gpuproof.errors import InputError
 
 
@@ -41,19 +40,15 @@ def health(
     from gpuproof.api.health import health
 
     output = Output(json, markdown, html, strict, force, data_file=record, verbose=verbose, ticket=ticket)
-    prints_record = str(record) == "-"
-    if prints_record and json:
-        raise InputError("-o - and --json both print to standard output. Choose one.")
+    prints_record = output.prints_record()
     if state and any(path and path.resolve() == state.resolve() for path in (record, html)):
         raise InputError(f"--state and another option name the same file, {state}. Name two.")
     if record and not prints_record:
         check_output(record, force=force)
     assessment = health(state=state, clear=clear, simulate=simulate, expect=expect, ordered=ordered, redact=redact)
-    status = output.report(assessment, sys.stderr if prints_record else None)
     if prints_record:
-        from gpuproof.record.store import dump_record
-
-        status = status_after(status, lambda: emit(dump_record(assessment.record).rstrip()))
-    elif record:
+        raise typer.Exit(output.report_beside_record(assessment))
+    status = output.report(assessment)
+    if record:
         status = status_after(status, lambda: assessment.save(record, overwrite=force))
     raise typer.Exit(status)

@@ -1,22 +1,17 @@
 """`gpuproof network`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
 from gpuproof.cli import options
-from gpuproof.cli.fleet import Command, EngineOptions, Image, Kubernetes, Namespace, PodPatch
-from gpuproof.cli.output import Output, emit, status_after, tell
+from gpuproof.cli.output import Output, tell
 from gpuproof.cli.progress import step_progress
 from gpuproof.cli.signals import signals_as_interrupts
 from gpuproof.errors import InputError
 from gpuproof.files import new_file_unless_named
 
-Ssh = Annotated[str | None, Option("--ssh", metavar="HOSTLIST", help="Reach these hosts over ssh: 'gpu[001-500]'.")]
-Slurm = Annotated[str | None, Option("--slurm", metavar="HOSTLIST", help="Reach these nodes through Slurm.")]
 Simulate = Annotated[
     str | None,
     Option("--simulate", metavar="CLUSTER", help="Try it on a built-in cluster, or one from a TOML file."),
@@ -34,15 +29,6 @@ Interface = Annotated[
     ),
 ]
 AllPairs = Annotated[bool, Option("--all-pairs", help="Try every pair of nodes, which takes a round for each node.")]
-RecordPath = Annotated[
-    Path | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="RECORD",
-        help="Save the results as this JSON file; - prints them. Default: a new file here.",
-    ),
-]
 Timeout = Annotated[
     str | None,
     Option("--timeout", metavar="30m", help="Stop the whole test after this long. Default: 30m, more for --all-pairs."),
@@ -50,21 +36,21 @@ Timeout = Annotated[
 
 
 def network(
-    ssh: Ssh = None,
-    slurm: Slurm = None,
-    kubernetes: Kubernetes = None,
-    image: Image = None,
-    namespace: Namespace = None,
-    pod_patch: PodPatch = None,
+    ssh: options.Ssh = None,
+    slurm: options.Slurm = None,
+    kubernetes: options.Kubernetes = None,
+    image: options.Image = None,
+    namespace: options.Namespace = None,
+    pod_patch: options.PodPatch = None,
     simulate: Simulate = None,
     transport: Transport = "nccl",
     interface: Interface = None,
     all_pairs: AllPairs = False,
     gpus: options.Gpus = None,
-    command: Command = "gpuproof",
-    engine_options: EngineOptions = "",
+    command: options.Command = "gpuproof",
+    engine_options: options.EngineOptions = "",
     timeout: Timeout = None,
-    record: RecordPath = None,
+    record: options.RecordPath = None,
     verbose: options.Verbose = False,
     ticket: options.Ticket = False,
     json: options.Json = False,
@@ -77,19 +63,17 @@ def network(
     """Test the network between nodes, and name the bad port, node or uplink."""
     from gpuproof.api.check import Interrupted
     from gpuproof.api.network import check_network
-    from gpuproof.record.store import dump_record
 
-    if sum(choice is not None for choice in (ssh, slurm, kubernetes, simulate)) != 1:
+    host_lists = [hosts for hosts in (ssh, slurm, kubernetes) if hosts is not None]
+    if len(host_lists) != (1 if simulate is None else 0):
         raise InputError("Name the nodes with one of --ssh, --slurm and --kubernetes, or a cluster with --simulate.")
     output = Output(json, markdown, html, strict, force, data_file=record, verbose=verbose, ticket=ticket)
-    prints_record = str(record) == "-"
-    if prints_record and json:
-        raise InputError("-o - and --json both print to standard output. Choose one.")
+    prints_record = output.prints_record()
     with new_file_unless_named(record, "network", ".json") as path:
         try:
             with signals_as_interrupts(), step_progress() as progress:
                 assessment = check_network(
-                    next((nodes for nodes in (ssh, slurm, kubernetes) if nodes is not None), None),
+                    host_lists[0] if host_lists else None,
                     slurm=slurm is not None,
                     kubernetes=kubernetes is not None,
                     image=image,
@@ -111,8 +95,7 @@ def network(
         except Interrupted as stopped:
             assessment = stopped.assessment
     if prints_record:
-        status = status_after(output.status_of(assessment), lambda: emit(dump_record(assessment.record).rstrip()))
-        raise typer.Exit(output.report(assessment, sys.stderr) or status)
+        raise typer.Exit(output.report_beside_record(assessment))
     status = output.report(assessment)
     tell(f"Record: {path}")
     raise typer.Exit(status)

@@ -78,3 +78,34 @@ Soak = Annotated[
         "--soak", metavar="5m", help="How long to run at full power. Default: 2 minutes, up to 5 while GPUs warm up."
     ),
 ]
+RecordPath = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="RECORD",
+        help="Save the results as this JSON file; - prints them. Default: a new file here.",
+    ),
+]
+
+# How `fleet` and `network` reach the nodes.
+Ssh = Annotated[str | None, Option("--ssh", metavar="HOSTLIST", help="Reach these hosts over ssh: 'gpu[001-500]'.")]
+Slurm = Annotated[str | None, Option("--slurm", metavar="HOSTLIST", help="Reach these nodes through Slurm.")]
+Kubernetes = Annotated[
+    str | None,
+    Option("--kubernetes", metavar="NODES", help="Start a pod on these nodes: a host list, or labels as in pool=gpu."),
+]
+Image = Annotated[str | None, Option("--image", metavar="IMAGE", help="The pods' image, which holds gpuproof.")]
+Namespace = Annotated[
+    str | None, Option("--namespace", metavar="NAME", help="The pods' namespace. Default: that of kubectl's context.")
+]
+PodPatch = Annotated[
+    Path | None, Option("--pod-patch", metavar="FILE", help="Change the pods with this patch, as kubectl patch would.")
+]
+EngineOptions = Annotated[
+    str,
+    Option("--engine-options", metavar="WORDS", help="Extra options for ssh, srun or kubectl: '-l root', '-p gpu'."),
+]
+Command = Annotated[
+    str, Option("--command", metavar="WORDS", help="gpuproof's path on the nodes, if it isn't on their PATH.")
+]

@@ -18,6 +18,8 @@ from gpuproof.text import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from gpuproof.api.assessment import Assessment
+
 _EXIT_STATUS = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
 
 
@@ -75,6 +77,12 @@ def emit(text: str, stream: TextIO | None = None) -> None:
             raise InputError(f"Can't write the output: {error.strerror}. Send it somewhere else.") from error
 
 
+def emit_record(assessment: "Assessment") -> None:
+    from gpuproof.record.store import dump_record
+
+    emit(dump_record(assessment.record).rstrip())
+
+
 def status_after(status: int, write: Callable[[], None]) -> int:
     """An output that can't be written costs one line, and turns only a status of 0 into another."""
     try:
@@ -119,6 +127,13 @@ class Output:
         if self.html:
             check_output(self.html, force=self.force, inputs=self.inputs)
 
+    def prints_record(self) -> bool:
+        """Whether `-o -` asks for the record on standard output. Raises if --json wants that too."""
+        is_asked = str(self.data_file) == "-"
+        if is_asked and self.json:
+            raise InputError("-o - and --json both print to standard output. Choose one.")
+        return is_asked
+
     def status_of(self, result: Reportable) -> int:
         return 1 if self.strict and result.verdict == "warn" else _EXIT_STATUS[result.verdict]
 
@@ -126,6 +141,11 @@ class Output:
         """Print the result, write its page, and return the exit status."""
         status = status_after(self.status_of(result), lambda: self._print(result, stream))
         return status_after(status, lambda: self._write_page(result))
+
+    def report_beside_record(self, assessment: "Assessment") -> int:
+        """As `report`, for `-o -`: the record takes standard output, and the report goes to standard error."""
+        status = status_after(self.status_of(assessment), lambda: emit_record(assessment))
+        return self.report(assessment, sys.stderr) or status
 
     def _print(self, result: Reportable, stream: TextIO | None) -> None:
         if self.json:
