@@ -7,6 +7,7 @@ from gpuproof.analysis.finding_kinds import DATA_CORRUPTION
 from gpuproof.record.finding import Finding
 from gpuproof.record.network import Network
 from gpuproof.report.network.cluster_wording import all_parts
+from gpuproof.report.network.problems import alarms_of
 from gpuproof.report.network.retest import broken_at_commas, command_lines, retest_command
 from gpuproof.report.outline import Outline
 from gpuproof.report.ticket import TICKET_WIDTH, other_tools, problem_lines, ticket_field, time_and_tool
@@ -17,7 +18,7 @@ _INDENT = " " * 3
 
 def render_cluster_ticket(report: Outline, judgement: Judgement, network: Network) -> str:
     record = judgement.record
-    alarms = [finding for finding in judgement.findings if finding.severity != "info"]
+    alarms = alarms_of(judgement)
     lines = [report.notice] if report.notice else []
     lines += ticket_field("Subject", f"{report.verdict.upper()}: {report.headline}")
     lines += ticket_field("Cluster", report.node)
@@ -28,7 +29,7 @@ def render_cluster_ticket(report: Outline, judgement: Judgement, network: Networ
     gaps = [omission.text for omission in judgement.omitted if omission.blocks_pass]
     for gap in gaps[:_MOST_GAPS]:
         lines += ticket_field("Not tested", gap)
-    if gaps[_MOST_GAPS:]:
+    if len(gaps) > _MOST_GAPS:
         lines += ticket_field("Not tested", f"{len(gaps) - _MOST_GAPS:,} more, which we can send.")
     if report.verdict != "pass":
         # The tool for wrong data tests only the links inside a node.

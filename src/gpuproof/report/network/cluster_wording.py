@@ -46,15 +46,26 @@ def describe_cluster(network: Network) -> str:
     """`node[1-32]: 32 nodes of 8 x NVIDIA H100 80GB HBM3, 8 rails, 9 rounds over NCCL`."""
     facts = [count_of(len(network.nodes), "node") + _gpus_of_each(network)]
     if network.transport is None:
-        tests = {flow.test for flow in network.flows}
-        name = count_of(len(tests), "test") if len(tests) > 1 else "".join(filter(None, tests))
-        facts.append(" of ".join(filter(None, [count_of(len(network.flows), "run"), name])))
+        facts.append(_describe_runs(network))
     else:
         rails = {endpoint.rail for node in network.nodes for endpoint in node.endpoints}
-        facts += [count_of(len(rails), "rail")] if len(rails) > 1 else []
+        if len(rails) > 1:
+            facts.append(count_of(len(rails), "rail"))
         facts.append(f"{count_of(len(network.rounds), 'round')} over {network.transport.upper()}")
-    with_names = ": ".join(filter(None, [fold(node.name for node in network.nodes), ", ".join(facts)]))
-    return with_names if len(with_names) <= _LINE_CHARACTERS else ", ".join(facts)
+    description = ", ".join(facts)
+    names = fold(node.name for node in network.nodes)
+    with_names = f"{names}: {description}"
+    return with_names if names and len(with_names) <= _LINE_CHARACTERS else description
+
+
+def _describe_runs(network: Network) -> str:
+    """Of other tools: `28 runs of ib_write_bw`, or `56 runs of 2 tests`."""
+    runs = count_of(len(network.flows), "run")
+    tests = {flow.test for flow in network.flows}
+    if len(tests) > 1:
+        return f"{runs} of {count_of(len(tests), 'test')}"
+    test = next(iter(tests), None)
+    return f"{runs} of {test}" if test else runs
 
 
 def _gpus_of_each(network: Network) -> str:

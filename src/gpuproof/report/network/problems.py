@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gpuproof.analysis.assessment import Judgement
 from gpuproof.analysis.card import CardLine
 from gpuproof.record.finding import SEVERITIES, Finding
 from gpuproof.record.network import Network
@@ -14,6 +15,10 @@ _MOST_PROBLEMS_NAMED = 4
 _HEADLINE_PARTS_CHARACTERS = 30
 _HEADLINE_CHARACTERS = 125
 _TABLE_PARTS_CHARACTERS = 46
+
+
+def alarms_of(judgement: Judgement) -> list[Finding]:
+    return [finding for finding in judgement.findings if finding.severity != "info"]
 
 
 def on_nodes(findings: Sequence[Finding], network: Network) -> list[Finding]:
@@ -50,11 +55,12 @@ def name_nodes_that_passed(network: Network) -> str:
 
 def with_short_remarks(lines: Sequence[CardLine], findings: Sequence[Finding]) -> list[CardLine]:
     """A row that is at fault names its problem as the headline does."""
-    briefs = {(finding.id, finding.brief): label_of(finding) for finding in findings}
-    return [
-        replace(line, remark=briefs.get((line.finding_ids[0], line.remark), line.remark)) if line.finding_ids else line
-        for line in lines
-    ]
+    label_for = {(finding.id, finding.brief): label_of(finding) for finding in findings}
+    shortened = []
+    for line in lines:
+        label = label_for.get((line.finding_ids[0], line.remark)) if line.finding_ids else None
+        shortened.append(replace(line, remark=label) if label else line)
+    return shortened
 
 
 def problems_table(alarms: Sequence[Finding], *, is_whole: bool) -> Table:

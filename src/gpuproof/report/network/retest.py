@@ -12,7 +12,7 @@ from gpuproof.record.network import Network
 from gpuproof.text import count_of, index_ranges, printable
 
 # About two lines of a terminal, and five.
-_LONGEST_COMMAND, _LONGEST_HOST_LIST = 150, 380
+_LONGEST_COMMAND_CHARACTERS, _LONGEST_HOST_LIST_CHARACTERS = 150, 380
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ def retest_of(judgement: Judgement, network: Network, *, verbose: bool) -> Retes
     if not diagnosis or not diagnosis.retest:
         return None
     hosts, command = _on_one_line(fold(diagnosis.retest)), retest_command(judgement, network)
-    if not verbose and len(hosts) > _LONGEST_HOST_LIST:
+    if not verbose and len(hosts) > _LONGEST_HOST_LIST_CHARACTERS:
         advice = "--verbose lists them, with the command that tests them again."
         return Retest(count_of(len(diagnosis.retest), "node"), advice, "")
-    if not verbose and len(command) > _LONGEST_COMMAND:
+    if not verbose and len(command) > _LONGEST_COMMAND_CHARACTERS:
         return Retest(hosts, "--verbose gives the command that tests them again.", "")
     beside = " beside sound nodes" if diagnosis.retest_partners else ""
     return Retest(hosts, f"Test them again{beside}, with --ssh, --slurm or --kubernetes:", command)
@@ -46,7 +46,8 @@ def retest_command(judgement: Judgement, network: Network) -> str:
     if network.transport == "tcp":
         words += ["--transport", "tcp"]
         interfaces = {endpoint.name for node in network.nodes for endpoint in node.endpoints}
-        words += ["--interface", *interfaces] if len(interfaces) == 1 else []
+        if len(interfaces) == 1:
+            words += ["--interface", *interfaces]
     if chosen := _chosen_gpus(network):
         words += ["--gpus", index_ranges(chosen).replace(" ", "")]
     if any(finding.id == SLOW_PATH.id for finding in judgement.findings):
