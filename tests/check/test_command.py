@@ -235,7 +235,8 @@ def test_a_driver_that_hangs_as_it_starts_fails_the_node(cli, monkeypatch):
         raise NodeFault("hang", [], "The driver didn't answer.")
 
     monkeypatch.setattr("gpuproof.api.check.open_node", hang)
-    assert cli("check", "-o", "r.json").status == 1
+    # Without the step `host`, which would time the real disk.
+    assert cli("check", "--only", "memory", "-o", "r.json").status == 1
     assert [finding["id"] for finding in cli("analyze", "r.json", "--json").json["findings"]] == ["hang"]
 
 
