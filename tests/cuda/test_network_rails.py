@@ -6,10 +6,10 @@ import pytest
 from standin.system import write_files, write_pci_chain
 
 from gpuproof.node.cuda.host import ROOT_VARIABLE
-from gpuproof.node.cuda.network.log import WorkerLog
 from gpuproof.node.cuda.network.rails import ports_by_rail
 from gpuproof.node.cuda.network.site_settings import is_allowed, read_site_settings, worker_environment
 from gpuproof.node.cuda.network.transport import counted_bytes
+from gpuproof.node.cuda.network.worker_log import WorkerLog
 from gpuproof.record.inventory import PcieLink
 from gpuproof.record.ports import Port
 

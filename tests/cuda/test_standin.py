@@ -51,7 +51,7 @@ devices.open([0, 1])
 a, b, s, t = devices[0], devices[1], devices.stream(0), devices.stream(1)
 streams = [devices.stream(0, number) for number in range(9)]
 x, y, host = a.allocate(2**20, owner), b.allocate(2**20, owner), a.pin(2**21)
-alone = lambda device: Nccl().join(device, Nccl().new_ticket(), 0, 1)
+alone = lambda device: Nccl().join(device, Nccl().new_unique_id(), 0, 1)
 for misuse in sys.argv[1:]:
     a.gate.value = 0
     a.enter()

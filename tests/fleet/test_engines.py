@@ -8,7 +8,7 @@ import gpuproof
 from gpuproof.api import fleet as api
 from gpuproof.fleet import collect
 from gpuproof.fleet.ending import Ending
-from gpuproof.fleet.launch import Reply
+from gpuproof.fleet.launch import HostReply
 from gpuproof.fleet.slurm import Slurm
 from gpuproof.fleet.ssh import Ssh
 from gpuproof.record.inventory import Gpu
@@ -59,7 +59,7 @@ def answer(monkeypatch, tmp_path):
 
     def run(record, *, stopped=None, status=0, **options):
         ending = Ending(status, cause=Ssh().explain(status, b""), stopped=stopped)
-        reply = Reply("gpu1", dump_record(record).encode() if record else b"", ending)
+        reply = HostReply("gpu1", dump_record(record).encode() if record else b"", ending)
         monkeypatch.setattr(collect, "run_all", lambda _engine, _commands, keep, **_limits: keep(reply))
         return gpuproof.check_fleet("gpu1", tmp_path / "run", **{"resume": True} | options).nodes[0]
 

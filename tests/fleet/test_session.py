@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gpuproof.errors import InputError
+from gpuproof.fleet import handle as handles
 from gpuproof.fleet import session as sessions
 from gpuproof.fleet.programs import ProgramEngine
 
@@ -64,11 +65,11 @@ def test_a_host_that_reads_nothing_holds_up_no_other():
     ],
 )
 def test_an_ending_is_explained(monkeypatch, script, timeout_s, words):
-    monkeypatch.setattr(sessions, "STOP_GRACE_S", 0.05)
-    monkeypatch.setattr(sessions, "MAX_OUTPUT_BYTES", 10_000)
+    monkeypatch.setattr(handles, "STOP_GRACE_S", 0.05)
+    monkeypatch.setattr(handles, "MAX_OUTPUT_BYTES", 10_000)
     with Here().start(["gpu1"], lambda _: ["sh", "-c", script], timeout_s) as session:
         finish(session)
-    assert words in session.handles["gpu1"].explain()
+    assert words in session.handles["gpu1"].ending.explain("gpu1")
 
 
 def test_a_host_that_is_stopped_before_its_turn_never_starts(tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from standin.world import is_alive
 
-from gpuproof.fleet import launch, session
+from gpuproof.fleet import handle, launch
 from gpuproof.record.inventory import Gpu
 from gpuproof.record.record import Record
 from gpuproof.record.run import Incident, Step
@@ -132,7 +132,7 @@ def test_a_stopped_run_keeps_its_records_and_leaves_nothing_running(cli, sshd, n
 
 
 def test_a_check_that_ignores_the_stop_does_not_hold_up_the_run(cli, sshd, nodes, monkeypatch):
-    monkeypatch.setattr(session, "STOP_GRACE_S", 0.2)
+    monkeypatch.setattr(handle, "STOP_GRACE_S", 0.2)
     # It ends once its output has nowhere to go.
     nodes.add("gpu1", before="trap '' TERM; while echo waiting; do sleep 0.1; done; exit")
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpuproof.fleet.kubernetes.manifest import END_MARK, marked, pod_for, pod_template
+from gpuproof.fleet.kubernetes.manifest import pod_for, pod_template
 from gpuproof.fleet.kubernetes.nodes import devices_of, is_selector
 from gpuproof.fleet.kubernetes.obstacle import Obstacle
 from gpuproof.fleet.kubernetes.options import PodOptions
 from gpuproof.fleet.kubernetes.permissions import TO_RUN_PODS, TO_SELECT_NODES
+from gpuproof.fleet.kubernetes.pod_scripts import END_MARK, exec_command
 
 GPUS = {"nvidia.com/gpu": "8"}
 
@@ -93,7 +94,7 @@ def test_both_streams_end_in_the_status_and_the_pod_ends_with_the_command(tmp_pa
         return [word.replace("/dev/shm", str(tmp_path)).replace("sleep 2", ":") for word in command]
 
     with subprocess.Popen(here(container_on(node(GPUS))["command"])) as container:
-        command = here(marked(["sh", "-c", "cat; echo warning >&2; exit 3"]))
+        command = here(exec_command(["sh", "-c", "cat; echo warning >&2; exit 3"]))
         done = subprocess.run(command, input=b"$$ input", capture_output=True)
         assert container.wait(20) == 0
     assert END_MARK.split(done.stdout) == [b"$$ input", b"003", b""]

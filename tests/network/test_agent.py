@@ -35,8 +35,8 @@ def ask(agent, request):
 def test_it_ends_in_the_middle_of_a_round_and_leaves_no_port(how):
     with started() as agent, socket.create_server(("127.0.0.1", 0)) as silent_partner:
         assert ask(agent, OPEN)["node"]["endpoints"][0]["name"] == "lo"
-        (ticket,) = ask(agent, {"action": "offer", "meetings": [MEETING]})["tickets"]
-        meeting = MEETING | {"next_ticket": f"127.0.0.1 {silent_partner.getsockname()[1]} 00"}
+        (rendezvous_id,) = ask(agent, {"action": "offer", "meetings": [MEETING]})["rendezvous_ids"]
+        meeting = MEETING | {"next_rendezvous_id": f"127.0.0.1 {silent_partner.getsockname()[1]} 00"}
         print(json.dumps({"action": "connect", "meetings": [meeting]}), file=agent.stdin)
         with silent_partner.accept()[0]:
             if how == "signal":
@@ -46,7 +46,7 @@ def test_it_ends_in_the_middle_of_a_round_and_leaves_no_port(how):
 
             assert (agent.wait(60), agent.stdout.read(), agent.stderr.read()) == (0, "", "")
     with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", int(ticket.split()[1])))
+        socket.create_connection(("127.0.0.1", int(rendezvous_id.split()[1])))
 
 
 def test_it_ends_when_it_hears_nothing():

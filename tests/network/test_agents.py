@@ -149,7 +149,11 @@ def test_a_ring_is_as_good_as_its_worst_rank():
     fast, slow = Outcome(rail=0, gb_s=9, wrong_bytes=1), Outcome(rail=0, gb_s=2, wrong_bytes=4)
     hung, broken = Outcome(rail=0, failure="hang"), Outcome(rail=0, failure="error", detail="Reset.")
 
-    assert agents._sum_up(0, [fast, slow]).model_dump(exclude_none=True) == {"rail": 0, "bus_gb_s": 2, "wrong_bytes": 5}
-    failed = agents._sum_up(0, [fast, hung, broken])
+    assert agents._all_reduce_result(0, [fast, slow]).model_dump(exclude_none=True) == {
+        "rail": 0,
+        "bus_gb_s": 2,
+        "wrong_bytes": 5,
+    }
+    failed = agents._all_reduce_result(0, [fast, hung, broken])
     assert (failed.bus_gb_s, failed.failure, failed.detail, failed.wrong_bytes) == (None, "error", "Reset.", 1)
-    assert agents._sum_up(0, [fast, Outcome(rail=0)]).bus_gb_s is None
+    assert agents._all_reduce_result(0, [fast, Outcome(rail=0)]).bus_gb_s is None

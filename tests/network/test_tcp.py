@@ -28,9 +28,12 @@ def offer(ends):
     return [end.offer([MEETING])[0] for end in ends]
 
 
-def connect(ends, tickets):
+def connect(ends, rendezvous_ids):
     with ThreadPoolExecutor() as threads:
-        meetings = [[MEETING.model_copy(update={"next_ticket": ticket})] for ticket in reversed(tickets)]
+        meetings = [
+            [MEETING.model_copy(update={"next_rendezvous_id": rendezvous_id})]
+            for rendezvous_id in reversed(rendezvous_ids)
+        ]
         list(threads.map(TcpTransport.connect, ends, meetings))
 
 
@@ -39,14 +42,14 @@ def run(ends):
         return [outcome for (outcome,) in threads.map(TcpTransport.run, ends)]
 
 
-def address_in(ticket):
-    address, port, _ = ticket.split()
+def address_in(rendezvous_id):
+    address, port, _ = rendezvous_id.split()
     return address, int(port)
 
 
-def is_listening(ticket):
+def is_listening(rendezvous_id):
     try:
-        socket.create_connection(address_in(ticket)).close()
+        socket.create_connection(address_in(rendezvous_id)).close()
     except ConnectionRefusedError:
         return False
     return True
@@ -59,9 +62,9 @@ def is_sound(outcome):
 def test_each_round_carries_verified_bytes_both_ways_with_new_tokens(ends):
     tokens = set()
     for _ in range(2):
-        tickets = offer(ends)
-        tokens |= {ticket.split()[2] for ticket in tickets}
-        connect(ends, tickets)
+        rendezvous_ids = offer(ends)
+        tokens |= {rendezvous_id.split()[2] for rendezvous_id in rendezvous_ids}
+        connect(ends, rendezvous_ids)
         assert all(map(is_sound, run(ends)))
     assert len(tokens) == 4
 
@@ -82,40 +85,40 @@ def test_two_ends_on_one_network_stack_have_one_identity(ends):
 
 
 def test_it_listens_only_on_its_interface_and_only_until_it_has_met(ends):
-    tickets = offer(ends)
-    address, port = address_in(tickets[0])
+    rendezvous_ids = offer(ends)
+    address, port = address_in(rendezvous_ids[0])
     assert address == "127.0.0.1"
     with socket.socket() as beside:
         # It couldn't, if the port were bound to every address.
         beside.bind(("127.0.0.2", port))
 
-    connect(ends, tickets)
+    connect(ends, rendezvous_ids)
 
-    assert not any(map(is_listening, tickets))
+    assert not any(map(is_listening, rendezvous_ids))
 
 
 @pytest.mark.parametrize("leave", [TcpTransport.close, lambda end: end.connect([])])
 def test_an_offer_that_is_not_taken_up_leaves_no_port(ends, leave):
-    ticket, _ = offer(ends)
-    assert is_listening(ticket)
+    rendezvous_id, _ = offer(ends)
+    assert is_listening(rendezvous_id)
 
     leave(ends[0])
 
-    assert not is_listening(ticket)
+    assert not is_listening(rendezvous_id)
     assert ends[0].run() == []
 
 
 def test_strangers_get_nothing_and_spoil_nothing(ends):
-    tickets = offer(ends)
-    token = bytes.fromhex(tickets[0].split()[2])
+    rendezvous_ids = offer(ends)
+    token = bytes.fromhex(rendezvous_ids[0].split()[2])
     sayings = [b"GET / HTTP/1.1\r\n\r\n" * 100, token[:-1], token[:-1] + bytes([token[-1] ^ 1]), *[b""] * 150]
     with ExitStack() as stack:
-        strangers = [stack.enter_context(socket.create_connection(address_in(tickets[0]), 10)) for _ in sayings]
+        strangers = [stack.enter_context(socket.create_connection(address_in(rendezvous_ids[0]), 10)) for _ in sayings]
         for stranger, saying in zip(strangers, sayings, strict=True):
             stranger.sendall(saying)
-        socket.create_connection(address_in(tickets[0])).close()
+        socket.create_connection(address_in(rendezvous_ids[0])).close()
 
-        connect(ends, tickets)
+        connect(ends, rendezvous_ids)
 
         assert all(map(is_sound, run(ends)))
         for stranger in strangers:
@@ -124,12 +127,12 @@ def test_strangers_get_nothing_and_spoil_nothing(ends):
 
 
 def test_bytes_that_change_on_the_way_are_counted(ends):
-    tickets = offer(ends)
+    rendezvous_ids = offer(ends)
     all_changed = Barrier(STREAMS + 1, timeout=60)
 
     def relay(listener):
         """Three bytes change in each stream, just after the token."""
-        with listener.accept()[0] as source, socket.create_connection(address_in(tickets[1])) as sink:
+        with listener.accept()[0] as source, socket.create_connection(address_in(rendezvous_ids[1])) as sink:
             sink.sendall(source.recv(16, socket.MSG_WAITALL))
             sink.sendall(bytes(byte ^ 0x10 for byte in source.recv(3, socket.MSG_WAITALL)))
             all_changed.wait()
@@ -140,7 +143,7 @@ def test_bytes_that_change_on_the_way_are_counted(ends):
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(STREAMS + 1) as threads:
         for _ in range(STREAMS):
             threads.submit(relay, listener)
-        connect(ends, [tickets[0], f"127.0.0.1 {listener.getsockname()[1]} {tickets[1].split()[2]}"])
+        connect(ends, [rendezvous_ids[0], f"127.0.0.1 {listener.getsockname()[1]} {rendezvous_ids[1].split()[2]}"])
         sending = threads.submit(ends[0].run)
         all_changed.wait()
         received = ends[1].run()
@@ -149,9 +152,9 @@ def test_bytes_that_change_on_the_way_are_counted(ends):
 
 
 def test_a_refused_connection_fails_only_its_own_round(ends):
-    tickets = offer(ends)
+    rendezvous_ids = offer(ends)
     ends[1].close()
-    ends[0].connect([MEETING.model_copy(update={"next_ticket": tickets[1]})])
+    ends[0].connect([MEETING.model_copy(update={"next_rendezvous_id": rendezvous_ids[1]})])
 
     (outcome,) = ends[0].run()
 
@@ -164,7 +167,7 @@ def test_a_refused_connection_fails_only_its_own_round(ends):
 def test_a_partner_that_never_calls_is_an_error(ends):
     with closing(TcpTransport("lo", IMPATIENT)) as end:
         end.offer([MEETING])
-        end.connect([MEETING.model_copy(update={"next_ticket": offer(ends)[1]})])
+        end.connect([MEETING.model_copy(update={"next_rendezvous_id": offer(ends)[1]})])
         (outcome,) = end.run()
 
     assert (outcome.failure, outcome.gb_s) == ("error", None)

@@ -25,7 +25,7 @@ from gpuproof.api.arguments import (
 )
 from gpuproof.api.check import choose_steps
 from gpuproof.api.compare import Comparison, compare
-from gpuproof.api.pod_options import pod_options_of
+from gpuproof.api.engine_arguments import command_of, pod_options_of
 from gpuproof.errors import InputError
 from gpuproof.fleet.collect import Plan, collect
 from gpuproof.fleet.engines import choose_engine
@@ -87,9 +87,7 @@ def check_fleet(
     require_callable("progress", progress)
     if whole_number_of("parallel", parallel) < 1:
         raise InputError("--parallel is the number of nodes checked at once. Give 1 or more.")
-    command = words_of("--command", command)
-    if not command:
-        raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
+    command = command_of(command)
     check_options = _check_options(quick, names_of("only", only), soak_s, gpus_of(gpus), disk, simulate)
     pods = pod_options_of(kubernetes, image, namespace, pod_patch, needs_gpus=simulate is None, takes_rdma=False)
     expectations, orders = expectations_in(expect) or [], orders_in(ordered)
@@ -153,7 +151,8 @@ def _check_options(
         "--disk": None if disk is None else fspath(disk),
         "--simulate": None if simulate is None else fspath(simulate),
     }
-    return ["--quick"] * quick + [f"{option}={value}" for option, value in values.items() if value is not None]
+    options = ["--quick"] if quick else []
+    return options + [f"{option}={value}" for option, value in values.items() if value is not None]
 
 
 def _unfinished(hosts: list[str], options: list[str], folder: FleetFolder) -> list[str]:

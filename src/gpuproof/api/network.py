@@ -22,7 +22,7 @@ from gpuproof.api.arguments import (
 )
 from gpuproof.api.assessment import Assessment, assess
 from gpuproof.api.check import Interrupted, StepProgress, new_record
-from gpuproof.api.pod_options import pod_options_of
+from gpuproof.api.engine_arguments import command_of, pod_options_of
 from gpuproof.api.record_file import RecordFile
 from gpuproof.errors import InputError
 from gpuproof.files import sole_writer
@@ -79,7 +79,7 @@ def check_network(
     """
     settings = _settings_of(transport, interface, gpus_of(gpus))
     path, timeout_s = optional_path_of("output", output), optional_seconds_of("timeout_s", timeout_s)
-    options, command = words_of("--engine-options", engine_options), words_of("--command", command)
+    options, command = words_of("--engine-options", engine_options), command_of(command)
     require_callable("progress", progress)
     if (hosts is None) == (simulate is None):
         raise InputError("Name either the nodes to test, or a cluster to simulate.")
@@ -92,8 +92,6 @@ def check_network(
             raise InputError("--simulate starts no agents, and models NCCL. Drop the options that are for real nodes.")
         cluster = _simulated(simulate, settings.gpus)
     else:
-        if not command:
-            raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
         engine, names = choose_engine(",".join(texts_of("hosts", hosts)), slurm=slurm, pods=pods, options=options)
         if not 2 <= len(names) <= MAX_NODES:
             raise InputError(f"A network test takes from 2 to {MAX_NODES:,} nodes, and this list has {len(names):,}.")
@@ -130,11 +128,7 @@ def _simulated(name: StrPath, gpus: Sequence[int] | None) -> Iterator[Cluster]:
     path_of("simulate", name)
     cluster = open_simulated_cluster(fspath(name))
     if gpus is not None:
-        for node in cluster.nodes:
-            if absent := [gpu for gpu in gpus if not 0 <= gpu < node.gpu_count]:
-                raise InputError(f"--gpus: there is no GPU {absent[0]}. Choose from 0 to {node.gpu_count - 1}.")
-            node.endpoints = [endpoint for endpoint in node.endpoints if endpoint.gpu in gpus]
-            node.gpus_not_chosen = [gpu for gpu in range(node.gpu_count) if gpu not in gpus]
+        cluster.choose_gpus(gpus)
     yield cluster
 
 
@@ -148,18 +142,18 @@ class _NetworkTest:
         self.was_interrupted = False
 
     def run(self, opening: AbstractContextManager[Cluster], settings: AgentSettings) -> None:
-        # The inner block lets the agents end in good order, and the outer one is for a Ctrl-C while they do.
-        with self._ending_early(), opening as cluster, self._ending_early():
+        # Caught inside `opening`, a Ctrl-C lets the agents end in good order. One more may come while they do.
+        with self._noting_early_end(), opening as cluster, self._noting_early_end():
             self._network.nodes = cluster.nodes
             # A place that can't be written at all is refused now, before the work.
             self._file.save_or_raise()
             if isinstance(cluster, AgentCluster):
-                cluster.start(settings, self._after_start)
+                cluster.start(settings, self._show_start)
             measure_network(cluster, self._network, self._after_round)
             self._file.save()
 
     @contextmanager
-    def _ending_early(self) -> Iterator[None]:
+    def _noting_early_end(self) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:
@@ -173,16 +167,21 @@ class _NetworkTest:
             self._record.omissions.append(Omission(text=reason, blocks_pass=True))
         self._file.save()
 
-    def _after_start(self, settled: int) -> None:
+    def _show_start(self, settled: int) -> None:
         total = len(self._network.nodes)
         self._progress("agents", f"starting on {count_of(total, 'node')}", settled / total)
 
+    def _save_if_due(self) -> None:
+        if monotonic() < self._next_save_at:
+            return
+        cpu_before_s = process_time()
+        self._file.save()
+        cost_s = process_time() - cpu_before_s
+        if cost_s > _QUICK_SAVE_S:
+            self._next_save_at = monotonic() + _WORK_PER_SAVE * cost_s
+
     def _after_round(self) -> None:
-        if monotonic() >= self._next_save_at:
-            cpu_before_s = process_time()
-            self._file.save()
-            cost_s = process_time() - cpu_before_s
-            self._next_save_at = monotonic() + (_WORK_PER_SAVE * cost_s if cost_s > _QUICK_SAVE_S else 0)
+        self._save_if_due()
         done = len(self._network.rounds)
         # The adaptive plan doesn't know its own length.
         share = min(done / len(self._network.nodes), 1) if self._network.all_pairs else 0

@@ -1,1 +1,1 @@
-"""Start checks through Slurm or ssh, and collect the records."""
+"""Start checks and network agents through ssh, Slurm or Kubernetes, and collect what they send back."""

@@ -7,7 +7,8 @@ from time import monotonic
 
 from pydantic import ValidationError
 
-from gpuproof.fleet.session import Handle, Session
+from gpuproof.fleet.handle import Handle
+from gpuproof.fleet.session import Session
 from gpuproof.record.agent_messages import SILENCE_S, Reply, Request, line_of
 from gpuproof.text import printable
 from gpuproof.version import __version__
@@ -55,7 +56,7 @@ class AgentCalls:
                     self.drop(host, late)
                 on_progress(len(handles) - len(self._awaited))
         finally:
-            # A node without a problem counts as one that responds.
+            # After Ctrl-C or a time-out. Left without a problem, these would count as nodes that respond.
             for host in list(self._awaited):
                 self.drop(host, "The test was stopped before the node had answered.")
 
@@ -67,15 +68,14 @@ class AgentCalls:
         for host, line in lines.items():
             self._session.handles[host].write(line)
         deadline = monotonic() + deadline_s
+        silent = f"The node stopped answering for {deadline_s:.0f} s. Log in, and look at its load and `dmesg`."
         while self._awaited:
             # Read once more after the deadline, in case it was this process that was held up.
             is_late = monotonic() > deadline
             self._take_news()
-            for host in list(self._awaited) if is_late else ():
-                problem = (
-                    f"The node stopped answering for {deadline_s:.0f} s. Log in, and look at its load and `dmesg`."
-                )
-                self.drop(host, problem, stopped_answering=True)
+            if is_late:
+                for host in list(self._awaited):
+                    self.drop(host, silent, stopped_answering=True)
         return {host: reply for host, reply in self._replies.items() if self.is_alive(host)}
 
     def ask_each(self, hosts: Iterable[str], request: Request, deadline_s: float) -> dict[str, Reply]:
@@ -91,15 +91,19 @@ class AgentCalls:
     def _take_news(self) -> None:
         if monotonic() > self._ends_at:
             raise OutOfTime
-        if monotonic() > self._last_heartbeat_at + SILENCE_S / 10:
-            self._last_heartbeat_at = monotonic()
-            for host in self._greeted:
-                self._session.handles[host].write(b"\n")
+        self._send_heartbeat_if_due()
         for handle in self._session.wait(_TICK_S):
             for line in handle.read_lines():
                 self._take_line(handle.host, line)
             if handle.ending:
                 self.drop(handle.host, self._explain_ending(handle))
+
+    def _send_heartbeat_if_due(self) -> None:
+        """An agent that hears nothing ends, and one may wait long for the others to start."""
+        if monotonic() > self._last_heartbeat_at + SILENCE_S / 10:
+            self._last_heartbeat_at = monotonic()
+            for host in self._greeted:
+                self._session.handles[host].write(b"\n")
 
     def _take_line(self, host: str, line: bytes) -> None:
         match = _REPLY_LINE.search(line)
@@ -130,5 +134,5 @@ class AgentCalls:
             return f"The node's gpuproof is too old to test the network. {_SAME_VERSION}"
         else:
             otherwise = "The node's agent never answered. Check --command, login scripts, and that ssh passes on input."
-        # The agent's own lines are never quoted, since they hold the tickets.
+        # The agent's own lines are never quoted, since they hold the secrets that admit a partner.
         return handle.ending.explain(handle.host, otherwise=otherwise, output=self._other_output.get(handle.host, b""))

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gpuproof.fleet.agent_calls import AgentCalls, Dropout
-from gpuproof.fleet.collect import HOST_PLACEHOLDER
-from gpuproof.fleet.session import STOP_GRACE_S, Engine, Session
+from gpuproof.fleet.handle import STOP_GRACE_S
+from gpuproof.fleet.host_placeholder import with_host_name
+from gpuproof.fleet.session import Engine, Session
 from gpuproof.record.agent_messages import AgentSettings, Reply, Request
 from gpuproof.record.meetings import Meeting, Outcome
 from gpuproof.record.network import NetworkFlow, NetworkNode, Pair, RailAllReduce
@@ -27,18 +28,19 @@ class _Ring:
     is_all_reduce: bool = False
 
 
-_Place = tuple[str, int]
-"""A host and a rail."""
+_HostAndRail = tuple[str, int]
 
 
 class AgentCluster:
+    """The `Cluster` of `node/network/protocol.py`, which says what each method does."""
+
     def __init__(self, session: Session, timeout_s: float) -> None:
         self.nodes = [NetworkNode(name=host) for host in session.handles]
         self._number_of = {host: number for number, host in enumerate(session.handles)}
         self._calls = AgentCalls(session, timeout_s, self._note_dropout)
         self._timeout_s = timeout_s
         self._connect_deadline_s = self._run_deadline_s = 0.0
-        self._port_at: dict[_Place, str] = {}
+        self._port_at: dict[_HostAndRail, str] = {}
 
     def start(self, settings: AgentSettings, on_progress: Callable[[int], None]) -> None:
         """`on_progress` is told how many nodes have answered or dropped out."""
@@ -58,7 +60,7 @@ class AgentCluster:
         rings = [_Ring(pair.rail, (pair.first, pair.second)) for pair in pairs]
         outcomes = self._run_round(rings)
         flows = []
-        for ring in self._unbroken(rings):
+        for ring in self._with_all_alive(rings):
             first, second = ring.hosts
             for src, dst in ((first, second), (second, first)):
                 flow = NetworkFlow(
@@ -74,29 +76,37 @@ class AgentCluster:
     def run_all_reduce(self, nodes: Sequence[str], rails: Sequence[int]) -> list[RailAllReduce]:
         rings = [_Ring(rail, nodes, is_all_reduce=True) for rail in rails]
         outcomes = self._run_round(rings)
-        return [_sum_up(ring.rail, [outcomes[host, ring.rail] for host in nodes]) for ring in self._unbroken(rings)]
+        return [
+            _all_reduce_result(ring.rail, [outcomes[host, ring.rail] for host in nodes])
+            for ring in self._with_all_alive(rings)
+        ]
 
-    def _run_round(self, rings: Sequence[_Ring]) -> dict[_Place, Outcome]:
-        """Each step waits for all nodes, so that the flows start together."""
-        offers = _meetings_by_host(self._unbroken(rings), {})
-        requests = {host: Request(action="offer", meetings=meetings) for host, meetings in offers.items()}
-        tickets: dict[_Place, str] = {}
-        for host, reply in self._calls.ask(requests, self._connect_deadline_s).items():
-            for meeting, ticket in zip(offers[host], reply.tickets, strict=False):
-                tickets[host, meeting.rail] = ticket
+    def _run_round(self, rings: Sequence[_Ring]) -> dict[_HostAndRail, Outcome]:
+        """Offer, connect and run. Each step waits for all nodes, so that the flows start together."""
+        offered = _meetings_by_host(self._with_all_alive(rings), {})
+        rendezvous_ids = self._offer(offered)
 
         # Nobody waits for a node that has dropped out meanwhile.
-        joins = _meetings_by_host(self._unbroken(rings), tickets)
-        requests = {host: Request(action="connect", meetings=joins.get(host, [])) for host in offers}
+        joined = _meetings_by_host(self._with_all_alive(rings), rendezvous_ids)
+        requests = {host: Request(action="connect", meetings=joined.get(host, [])) for host in offered}
         self._calls.ask(requests, self._connect_deadline_s)
 
-        outcomes: dict[_Place, Outcome] = {}
-        for host, reply in self._calls.ask_each(offers, Request(action="run"), self._run_deadline_s).items():
-            for meeting in joins.get(host, []):
+        outcomes: dict[_HostAndRail, Outcome] = {}
+        for host, reply in self._calls.ask_each(offered, Request(action="run"), self._run_deadline_s).items():
+            for meeting in joined.get(host, []):
                 outcomes[host, meeting.rail] = _outcome_on(meeting.rail, reply)
         return outcomes
 
-    def _unbroken(self, rings: Sequence[_Ring]) -> list[_Ring]:
+    def _offer(self, meetings_of: dict[str, list[Meeting]]) -> dict[_HostAndRail, str]:
+        """The rendezvous id by which the others reach each endpoint."""
+        requests = {host: Request(action="offer", meetings=meetings) for host, meetings in meetings_of.items()}
+        rendezvous_ids = {}
+        for host, reply in self._calls.ask(requests, self._connect_deadline_s).items():
+            for meeting, rendezvous_id in zip(meetings_of[host], reply.rendezvous_ids, strict=False):
+                rendezvous_ids[host, meeting.rail] = rendezvous_id
+        return rendezvous_ids
+
+    def _with_all_alive(self, rings: Sequence[_Ring]) -> list[_Ring]:
         return [ring for ring in rings if all(map(self._calls.is_alive, ring.hosts))]
 
     def _note_looks(self, replies: dict[str, Reply]) -> None:
@@ -118,24 +128,25 @@ def start_agents(
     """Leaving the block ends them. Once `timeout_s` has passed, the cluster's calls raise `OutOfTime`."""
 
     def argv_of(host: str) -> list[str]:
-        return [*(word.replace(HOST_PLACEHOLDER, host) for word in command), "agent"]
+        return with_host_name([*command, "agent"], host)
 
     # The run's own deadline comes first, so that no node is blamed for it.
     with engine.start(hosts, argv_of, timeout_s + STOP_GRACE_S) as session:
         yield AgentCluster(session, timeout_s)
 
 
-def _meetings_by_host(rings: Sequence[_Ring], tickets: dict[_Place, str]) -> dict[str, list[Meeting]]:
+def _meetings_by_host(rings: Sequence[_Ring], rendezvous_ids: dict[_HostAndRail, str]) -> dict[str, list[Meeting]]:
     meetings = defaultdict(list)
     for ring in rings:
         for rank, host in enumerate(ring.hosts):
+            next_host = ring.hosts[(rank + 1) % len(ring.hosts)]
             meeting = Meeting(
                 rail=ring.rail,
                 rank=rank,
                 rank_count=len(ring.hosts),
                 is_all_reduce=ring.is_all_reduce,
-                first_ticket=tickets.get((ring.hosts[0], ring.rail), ""),
-                next_ticket=tickets.get((ring.hosts[(rank + 1) % len(ring.hosts)], ring.rail), ""),
+                first_rendezvous_id=rendezvous_ids.get((ring.hosts[0], ring.rail), ""),
+                next_rendezvous_id=rendezvous_ids.get((next_host, ring.rail), ""),
             )
             meetings[host].append(meeting)
     return dict(meetings)
@@ -148,7 +159,7 @@ def _outcome_on(rail: int, reply: Reply) -> Outcome:
     return Outcome(rail=rail, failure="error", detail="The receiving node gave no result.")
 
 
-def _sum_up(rail: int, outcomes: Sequence[Outcome]) -> RailAllReduce:
+def _all_reduce_result(rail: int, outcomes: Sequence[Outcome]) -> RailAllReduce:
     """A ring is as fast as its slowest rank. An error makes the other ranks hang, so it is the better account."""
     result = RailAllReduce(rail=rail)
     if counts := [each.wrong_bytes for each in outcomes if each.wrong_bytes is not None]:

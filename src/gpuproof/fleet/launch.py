@@ -11,7 +11,9 @@ from gpuproof.fleet.stopping import stoppable
 
 
 @dataclass(frozen=True)
-class Reply:
+class HostReply:
+    """All that one host printed, and how its command ended."""
+
     host: str
     output: bytes
     ending: Ending
@@ -20,7 +22,7 @@ class Reply:
 def run_all(
     engine: Engine,
     commands: Mapping[str, Sequence[str]],
-    on_reply: Callable[[Reply], None],
+    on_reply: Callable[[HostReply], None],
     *,
     parallel: int,
     timeout_s: float,
@@ -34,6 +36,7 @@ def run_all(
         engine.start(list(commands), lambda host: stoppable(commands[host]), timeout_s, parallel=parallel) as session,
     ):
         for handle in session.handles.values():
+            # The line that `stoppable` waits for before it watches the input.
             handle.write(b"\n")
         replies = _Replies(session, Path(folder), on_reply)
         try:
@@ -47,20 +50,20 @@ def run_all(
 class _Replies:
     """Output waits in files, so that hundreds of large replies take no memory."""
 
-    def __init__(self, session: Session, folder: Path, on_reply: Callable[[Reply], None]) -> None:
+    def __init__(self, session: Session, folder: Path, on_reply: Callable[[HostReply], None]) -> None:
         self._session = session
         self._folder = folder
         self._on_reply = on_reply
-        self._due: list[str] = []
+        self._hosts_with_news: list[str] = []
 
     def gather(self) -> None:
-        while self._due or not self._session.has_ended:
-            if not self._due:
-                self._due = [handle.host for handle in self._session.wait(TICK_S)]
+        while self._hosts_with_news or not self._session.has_ended:
+            if not self._hosts_with_news:
+                self._hosts_with_news = [handle.host for handle in self._session.wait(TICK_S)]
                 continue
             # In this order, a reply that Ctrl-C cuts into is handed over again.
-            self._take_news(self._due[0])
-            del self._due[0]
+            self._take_news(self._hosts_with_news[0])
+            del self._hosts_with_news[0]
 
     def _take_news(self, host: str) -> None:
         handle = self._session.handles[host]
@@ -70,5 +73,5 @@ class _Replies:
             if stream.tell() > MAX_OUTPUT_BYTES:
                 handle.stop("flood")
         if handle.ending:
-            self._on_reply(Reply(host, file.read_bytes(), handle.ending))
+            self._on_reply(HostReply(host, file.read_bytes(), handle.ending))
             file.unlink()

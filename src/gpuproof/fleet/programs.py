@@ -14,7 +14,8 @@ from tempfile import TemporaryDirectory
 
 from gpuproof.errors import InputError
 from gpuproof.fleet.ending import KEPT_ERROR_BYTES, Ending
-from gpuproof.fleet.session import Connect, Connection, Engine
+from gpuproof.fleet.handle import Connection
+from gpuproof.fleet.session import Connect, Engine
 from gpuproof.fleet.wire import Wire
 
 

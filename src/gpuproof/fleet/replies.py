@@ -4,7 +4,7 @@ import re
 
 from gpuproof.errors import InputError
 from gpuproof.fleet.ending import STOPS
-from gpuproof.fleet.launch import Reply
+from gpuproof.fleet.launch import HostReply
 from gpuproof.record.record import Record
 from gpuproof.record.store import FORMAT_NAME, parse_record
 
@@ -14,7 +14,7 @@ _NOT_A_RECORD = "The node answered, but not with a record. Check its login scrip
 _RESUME = " Continue it with --resume."
 
 
-def read_reply(reply: Reply) -> tuple[Record | None, str | None]:
+def read_reply(reply: HostReply) -> tuple[Record | None, str | None]:
     """The record, and what went wrong. A check that was stopped gives both."""
     ending = reply.ending
     problem = STOPS.get(ending.stopped)

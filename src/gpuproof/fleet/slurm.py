@@ -75,6 +75,7 @@ class Slurm(ProgramEngine):
     def _nodes(self) -> dict[str, dict[str, str]]:
         """What Slurm knows of each node."""
         lines = _ask_slurm("--oneliner", "show", "nodes").splitlines()
+        # Reversed, so that a key's first value wins: a node's Reason or Comment may hold any words.
         nodes = (dict(reversed(re.findall(r"(\w+)=(\S*)", line))) for line in lines)
         return {node["NodeName"]: node for node in nodes if "NodeName" in node}
 

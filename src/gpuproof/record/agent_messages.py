@@ -36,7 +36,7 @@ class Reply(Model):
     node: NetworkNode | None = None
     connect_deadline_s: float = 0
     run_deadline_s: float = 0
-    tickets: list[str] = []
+    rendezvous_ids: list[str] = []
     outcomes: list[Outcome] = []
 
 

@@ -13,9 +13,9 @@ class Meeting(Model):
     rank: NonNegativeInt
     rank_count: int
     is_all_reduce: bool = False
-    first_ticket: str = ""
-    """How to reach rank 0, in the transport's own words. It is empty until the tickets have been exchanged."""
-    next_ticket: str = ""
+    first_rendezvous_id: str = ""
+    """How to reach rank 0: NCCL's unique id, or an address with a token. It is empty until the nodes have offered."""
+    next_rendezvous_id: str = ""
     """How to reach the next rank."""
 
 

@@ -26,14 +26,14 @@ _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 
 class ApiError(UnavailableError):
-    def __init__(self, status: int | None, words: str) -> None:
-        super().__init__(f'A request to Kubernetes failed: "{words}". Try kubectl get nodes.')
+    def __init__(self, status: int | None, message: str) -> None:
+        super().__init__(f'A request to Kubernetes failed: "{message}". Try kubectl get nodes.')
         self.status = status
         """None if there was no answer."""
-        self.words = words
+        self.message = message
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the server was only busy or away. Pods that are made at once also conflict over a quota."""
         if self.status == HTTPStatus.CONFLICT:
             return not self.already_exists
@@ -43,12 +43,12 @@ class ApiError(UnavailableError):
 
     @property
     def already_exists(self) -> bool:
-        return self.status == HTTPStatus.CONFLICT and "already exists" in self.words
+        return self.status == HTTPStatus.CONFLICT and "already exists" in self.message
 
 
 class ProxyGoneError(ApiError):
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return False
 
 
@@ -74,7 +74,7 @@ class ApiServer:
                 with self._response(method, path, body, accept, _PATIENCE_S) as response:
                     return dict(json.load(response))
             except ApiError as error:
-                if not (error.may_pass and pauses and time.monotonic() < give_up_at):
+                if not (error.is_transient and pauses and time.monotonic() < give_up_at):
                     raise
             time.sleep(pauses.pop(0))
 
@@ -109,7 +109,7 @@ class ApiServer:
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()
             if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-                raise ApiError(response.status, words_in(response.read()) or response.reason)
+                raise ApiError(response.status, message_in(response.read()) or response.reason)
             yield response
         except (OSError, HTTPException, ValueError) as error:
             raise ApiError(None, str(error)) from error
@@ -117,7 +117,7 @@ class ApiServer:
             connection.close()
 
 
-def words_in(answer: bytes) -> str:
+def message_in(answer: bytes) -> str:
     """The message of a `Status` object, or the plain text with which a proxy on the way has answered."""
     try:
         text = json.loads(answer)["message"]

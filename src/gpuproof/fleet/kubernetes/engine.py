@@ -43,18 +43,24 @@ class Kubernetes(Engine):
 def prepare(nodes: str, kubectl_options: Sequence[str], options: PodOptions) -> tuple[Kubernetes, list[str]]:
     """The engine and the nodes' names. Whatever would stop every pod is raised here."""
     names = None if is_selector(nodes) else expand(nodes)
-    kubectl = Kubectl([*kubectl_options, *([f"--namespace={options.namespace}"] if options.namespace else [])])
+    if options.namespace:
+        kubectl_options = [*kubectl_options, f"--namespace={options.namespace}"]
+    kubectl = Kubectl(kubectl_options)
     template = _patched_template(kubectl, options)
-    try:
-        # kubectl alone knows which namespace its options, its context or a pod's own account mean.
-        placed = kubectl.transform(pod_template(options.image), "create", "--dry-run=client", "--validate=false")
-    except KubectlError as error:
-        raise UnavailableError(f'kubectl can\'t reach the cluster: "{error}". Try kubectl get nodes.') from error
-    namespace = template["metadata"]["namespace"] = placed["metadata"]["namespace"]
+    namespace = template["metadata"]["namespace"] = _namespace_of(kubectl, options)
     with kubectl.proxy() as server:
-        require_permissions(server, namespace, [*TO_RUN_PODS, *([] if names else [TO_SELECT_NODES])])
+        require_permissions(server, namespace, TO_RUN_PODS if names else [*TO_RUN_PODS, TO_SELECT_NODES])
         _try_template(server, template)
         return Kubernetes(kubectl, template, options), names or select_nodes(server, nodes)
+
+
+def _namespace_of(kubectl: Kubectl, options: PodOptions) -> str:
+    """kubectl alone knows which namespace its options, its context or a pod's own account mean."""
+    try:
+        pod = kubectl.transform(pod_template(options.image), "create", "--dry-run=client", "--validate=false")
+    except KubectlError as error:
+        raise UnavailableError(f'kubectl can\'t reach the cluster: "{error}". Try kubectl get nodes.') from error
+    return str(pod["metadata"]["namespace"])
 
 
 def _patched_template(kubectl: Kubectl, options: PodOptions) -> Json:
@@ -76,8 +82,8 @@ def _try_template(server: ApiServer, template: Json) -> None:
     try:
         server.request("POST", path, pod)
     except ApiError as error:
-        if error.may_pass:
+        if error.is_transient:
             raise
         raise InputError(
-            f'Kubernetes would refuse the pods: "{error.words}". Check --namespace, or fit them with --pod-patch.'
+            f'Kubernetes would refuse the pods: "{error.message}". Check --namespace, or fit them with --pod-patch.'
         ) from error

@@ -1,6 +1,6 @@
 """The standard streams of a command in a pod, over one WebSocket.
 
-Each message starts with a byte that names its stream. Version 5 of this protocol, which Kubernetes has from 1.30, is
+Each message starts with a byte that names its channel. Version 5 of this protocol, which Kubernetes has from 1.30, is
 the first in which the input can be closed.
 """
 
@@ -14,8 +14,9 @@ from wsproto.connection import ConnectionState
 from wsproto.utilities import RemoteProtocolError
 
 from gpuproof.fleet.ending import KEPT_ERROR_BYTES
-from gpuproof.fleet.kubernetes.api_server import ApiServer, words_in
-from gpuproof.fleet.kubernetes.manifest import CONTAINER, END_MARK, END_MARK_BYTES, marked
+from gpuproof.fleet.kubernetes.api_server import ApiServer, message_in
+from gpuproof.fleet.kubernetes.manifest import CONTAINER
+from gpuproof.fleet.kubernetes.pod_scripts import END_MARK, END_MARK_BYTES, exec_command
 from gpuproof.fleet.wire import Wire
 from gpuproof.units import KIB
 
@@ -27,7 +28,7 @@ _PING_EVERY_S = 15
 
 
 class MarkedStream:
-    """A stream that is whole once it has ended in the mark."""
+    """A stream that is known to be whole once `END_MARK` has arrived, with the command's exit status."""
 
     def __init__(self) -> None:
         self.status: int | None = None
@@ -39,7 +40,9 @@ class MarkedStream:
             return
         self.total_bytes += len(data)
         self._unread += data
-        if mark := END_MARK.search(self._unread, max(0, len(self._unread) - len(data) - END_MARK_BYTES)):
+        # The mark may have begun in the piece before.
+        search_from = max(0, len(self._unread) - len(data) - END_MARK_BYTES)
+        if mark := END_MARK.search(self._unread, search_from):
             self.status = int(mark[1])
             self._unread = self._unread[: mark.start()]
 
@@ -61,16 +64,16 @@ class ExecStream:
         self.was_accepted = False
         self._outcome = b""
         self._early_messages: list[bytes] = []
-        self._stream: int | None = None
+        self._channel: int | None = None
         self._next_ping = time.monotonic() + _PING_EVERY_S
         self._wire = Wire(server.connect(), selector)
-        self._socket = WSConnection(ConnectionType.CLIENT)
+        self._websocket = WSConnection(ConnectionType.CLIENT)
         query = {
             "container": CONTAINER,
             "stdin": "true",
             "stdout": "true",
             "stderr": "true",
-            "command": marked(command),
+            "command": exec_command(command),
         }
         target = f"{pod_path}/exec?{urlencode(query, doseq=True)}"
         self._send(
@@ -89,7 +92,7 @@ class ExecStream:
     @property
     def complaint(self) -> str:
         """What Kubernetes said as it refused or ended the exec."""
-        return "" if b'"Success"' in self._outcome else words_in(self._outcome)
+        return "" if b'"Success"' in self._outcome else message_in(self._outcome)
 
     def write(self, data: bytes) -> None:
         for start in range(0, len(data), _MESSAGE_BYTES):
@@ -105,14 +108,14 @@ class ExecStream:
         """Sort what has arrived into the streams."""
         if data := self._wire.read():
             try:
-                self._socket.receive_data(data)
-                for event in self._socket.events():
+                self._websocket.receive_data(data)
+                for event in self._websocket.events():
                     self._take(event)
             except RemoteProtocolError as error:
                 self._outcome = str(error).encode()
                 self.close()
             self.last_errors = (self.last_errors + self.errors.read())[-KEPT_ERROR_BYTES:]
-        if self._socket.state is ConnectionState.OPEN and time.monotonic() > self._next_ping:
+        if self._websocket.state is ConnectionState.OPEN and time.monotonic() > self._next_ping:
             self._next_ping = time.monotonic() + _PING_EVERY_S
             self._send(events.Ping())
 
@@ -125,8 +128,8 @@ class ExecStream:
             case events.BytesMessage():
                 self._take_data(bytes(event.data))
                 if event.message_finished:
-                    self._stream = None
-            case events.Ping() if self._socket.state is ConnectionState.OPEN:
+                    self._channel = None
+            case events.Ping() if self._websocket.state is ConnectionState.OPEN:
                 self._send(event.response())
             case events.RejectData():
                 self._note_outcome(event.data)
@@ -136,14 +139,14 @@ class ExecStream:
                 self.close()
 
     def _take_data(self, data: bytes) -> None:
-        """A long message comes in pieces, of which only the first names the stream."""
-        if self._stream is None and data:
-            self._stream, data = data[0], data[1:]
-        if self._stream == _OUTPUT:
+        """A long message comes in pieces, of which only the first names the channel."""
+        if self._channel is None and data:
+            self._channel, data = data[0], data[1:]
+        if self._channel == _OUTPUT:
             self.output.add(data)
-        elif self._stream == _ERRORS:
+        elif self._channel == _ERRORS:
             self.errors.add(data)
-        elif self._stream == _OUTCOME:
+        elif self._channel == _OUTCOME:
             self._note_outcome(data)
 
     def _note_outcome(self, data: bytes) -> None:
@@ -152,8 +155,8 @@ class ExecStream:
     def _send_message(self, message: bytes) -> None:
         if not self.was_accepted:
             self._early_messages.append(message)
-        elif self._socket.state is ConnectionState.OPEN:
+        elif self._websocket.state is ConnectionState.OPEN:
             self._send(events.BytesMessage(message))
 
     def _send(self, event: events.Event) -> None:
-        self._wire.write(self._socket.send(event))
+        self._wire.write(self._websocket.send(event))

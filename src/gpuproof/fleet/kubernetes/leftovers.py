@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from gpuproof.fleet.kubernetes.api_server import ApiServer
-from gpuproof.fleet.kubernetes.manifest import NODE_ANNOTATION, RUN_LABEL, UNATTENDED_S
+from gpuproof.fleet.kubernetes.manifest import NODE_ANNOTATION, RUN_LABEL
+from gpuproof.fleet.kubernetes.pod_scripts import UNATTENDED_S
 from gpuproof.fleet.kubernetes.pod_state import RETRY_PATIENCE_S, PodState
 
 _PATIENCE_S = UNATTENDED_S + 10

@@ -1,11 +1,5 @@
-"""The pod that a node gets.
+"""The pod that a node gets."""
 
-Its container only waits, and the command is started in it by exec. A container's own streams wouldn't do: attaching
-loses early output, and logs merge both streams and rotate.
-"""
-
-import re
-from collections.abc import Sequence
 from copy import deepcopy
 from math import ceil
 
@@ -14,48 +8,14 @@ from gpuproof.fleet.kubernetes.api_server import Json
 from gpuproof.fleet.kubernetes.nodes import GPU, devices_of, require_healthy
 from gpuproof.fleet.kubernetes.obstacle import Obstacle
 from gpuproof.fleet.kubernetes.options import PodOptions
+from gpuproof.fleet.kubernetes.pod_scripts import UNATTENDED_S, container_command
 
 CONTAINER = "gpuproof"
 RUN_LABEL = "gpuproof/run"
 NODE_ANNOTATION = "gpuproof/node"
-# It follows the command's output on both streams, with its exit status. Without it, output may have been lost.
-END_MARK = re.compile(rb"\x1eended (\d{3})\x1e")
-END_MARK_BYTES = len(b"\x1eended 000\x1e")
-
-# How long a pod waits for its command to start, and for it to end once its input has closed.
-UNATTENDED_S = 30
-_PID_FILE, _INPUT_CLOSED_FILE = "/dev/shm/.gpuproof-pid", "/dev/shm/.gpuproof-input-closed"
-# A pod outlives a killed gpuproof, so it ends by itself. Kubernetes would turn a `$$` here into `$`.
-_WAIT_FOR_THE_COMMAND = f"""\
-trap 'exit 0' TERM
-left={UNATTENDED_S}
-while [ "$left" -gt 0 ]; do
-  sleep 1 & wait $!
-  left=$((left - 1))
-  if [ -s {_PID_FILE} ]; then
-    read -r pid <{_PID_FILE}
-    kill -0 "$pid" 2>/dev/null || exit 0
-    [ -e {_INPUT_CLOSED_FILE} ] || left={UNATTENDED_S}
-  fi
-done
-"""
-# An exec that ends can lose what is still on its way. With cat, it lasts until the reader has seen the marks and left.
-_RUN_THE_COMMAND = f"""\
-echo $$ >{_PID_FILE}
-{{ cat; : >{_INPUT_CLOSED_FILE}; }} | {{
-  "$@"
-  mark=$(printf '\\036ended %03d\\036' $?)
-  printf %s "$mark" >&2
-  printf %s "$mark"
-}}
-sleep 2
-"""
+_LONGEST_HOST_NAME = 63
+_LONGEST_DEADLINE_S = 2**31 - 1
 _EVICTING_PRIORITIES = ("system-node-critical", "system-cluster-critical")
-
-
-def marked(command: Sequence[str]) -> list[str]:
-    """What to exec in the pod so that it runs `command`."""
-    return ["sh", "-c", _RUN_THE_COMMAND, "sh", *command]
 
 
 def pod_template(image: str) -> Json:
@@ -63,7 +23,7 @@ def pod_template(image: str) -> Json:
     container = {
         "name": CONTAINER,
         "image": image,
-        "command": ["sh", "-c", _WAIT_FOR_THE_COMMAND],
+        "command": container_command(),
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
     }
@@ -102,11 +62,11 @@ def pod_for(node: Json, template: Json, options: PodOptions, *, name: str, run: 
     metadata["name"] = name
     metadata.setdefault("labels", {})[RUN_LABEL] = run
     metadata.setdefault("annotations", {})[NODE_ANNOTATION] = node_name
-    # This passes the scheduler by, which would refuse a cordoned node, and wait or evict on a busy one.
+    # This bypasses the scheduler, which would refuse a cordoned node, and wait or evict on a busy one.
     spec["nodeName"] = node_name
-    spec["hostname"] = node_name.replace(".", "-")[:63].rstrip("-")
+    spec["hostname"] = node_name.replace(".", "-")[:_LONGEST_HOST_NAME].rstrip("-")
     # It also ends a pod that never gets as far as running its script.
-    spec["activeDeadlineSeconds"] = min(ceil(timeout_s) + 2 * UNATTENDED_S, 2**31 - 1)
+    spec["activeDeadlineSeconds"] = min(ceil(timeout_s) + 2 * UNATTENDED_S, _LONGEST_DEADLINE_S)
     (container,) = (container for container in spec["containers"] if container["name"] == CONTAINER)
     _ask_for_devices(container, node, options)
     return pod

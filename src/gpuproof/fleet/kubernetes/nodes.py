@@ -31,7 +31,7 @@ def select_nodes(server: ApiServer, selector: str) -> list[str]:
     except ApiError as error:
         if error.status == HTTPStatus.BAD_REQUEST:
             raise InputError(
-                f'{selector!r} is not a label selector: "{error.words}". Write it like pool=gpu.'
+                f'{selector!r} is not a label selector: "{error.message}". Write it like pool=gpu.'
             ) from None
         raise
     if not names:
@@ -47,7 +47,7 @@ def read_ready_node(server: ApiServer, name: str) -> Json:
         node = server.request("GET", f"/api/v1/nodes/{quote(name, safe='')}")
     except ApiError as error:
         if error.status == HTTPStatus.NOT_FOUND:
-            raise Obstacle("The cluster has no such node.", error.words) from error
+            raise Obstacle("The cluster has no such node.", error.message) from error
         raise
     ready = condition_of(node.get("status", {}), "Ready")
     if ready.get("status") != "True":

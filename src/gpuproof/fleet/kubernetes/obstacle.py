@@ -6,10 +6,10 @@ from gpuproof.fleet.kubernetes.api_server import Json
 class Obstacle(Exception):
     """It concerns one node, and the run goes on."""
 
-    def __init__(self, cause: str, words: str = "") -> None:
+    def __init__(self, cause: str, message: str = "") -> None:
         self.cause = cause
-        self.words = words
-        """Kubernetes' own."""
+        self.message = message
+        """Kubernetes' own words."""
 
 
 def reason_in(state: Json) -> str:

@@ -12,6 +12,8 @@ from gpuproof.fleet.kubernetes.pods import Pods
 
 # The pod's status tells why a stream broke, but a moment later.
 _STATUS_PATIENCE_S = 5
+_BROKEN_STREAM = "The connection to the pod broke."
+_REFUSED_EXEC = "Nothing could be started in the pod."
 
 
 class PodConnection:
@@ -65,15 +67,16 @@ class PodConnection:
         pod = self._pod
         if not (pod.creation and pod.creation.done()):
             return
+        # This raises the obstacle, if the pod couldn't be made.
         pod.creation.result()
         if pod.state.is_running and not pod.state.why_it_ended():
             try:
                 self._stream = ExecStream(self._pods.server, pod.path, self._command, self._selector)
             except ApiError as error:
-                raise Obstacle("Nothing could be started in the pod.", error.words) from error
+                raise Obstacle(_REFUSED_EXEC, error.message) from error
             self._stream.write(self._early_input)
         elif obstacle := pod.state.why_it_wont_start(self._pods.timeout_s):
-            if self._pods.watch_trouble and not pod.state.is_taken:
+            if self._pods.watch_trouble and not pod.state.has_reached_kubelet:
                 raise Obstacle("The pod couldn't be watched.", self._pods.watch_trouble)
             raise obstacle
 
@@ -86,12 +89,12 @@ class PodConnection:
         obstacle = state.why_it_ended()
         if stream.is_open and not obstacle:
             return
-        # Output that was on its way as the pod ended is waited for too.
+        if obstacle and not stream.is_open:
+            raise obstacle
+        # Only one of the two has ended. The pod's status, or the last of the output, may still be on its way.
         self._broke_at = self._broke_at or time.monotonic()
-        if (obstacle and not stream.is_open) or time.monotonic() - self._broke_at > _STATUS_PATIENCE_S:
-            cause = (
-                "The connection to the pod broke." if stream.was_accepted else "Nothing could be started in the pod."
-            )
+        if time.monotonic() - self._broke_at > _STATUS_PATIENCE_S:
+            cause = _BROKEN_STREAM if stream.was_accepted else _REFUSED_EXEC
             raise obstacle or Obstacle(cause, stream.complaint)
 
     def _end(self, obstacle: Obstacle | None) -> None:
@@ -106,5 +109,5 @@ class PodConnection:
             errors=stream.last_errors if stream else b"",
             cause=obstacle.cause if obstacle else None,
             # Without the pod's name, a node shares one entry of the report with all that say the same.
-            kubernetes_says=obstacle.words.replace(self._pod.name, "POD") if obstacle else "",
+            kubernetes_says=obstacle.message.replace(self._pod.name, "POD") if obstacle else "",
         )

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import inf
 
 from gpuproof.fleet.kubernetes.api_server import Json
 from gpuproof.fleet.kubernetes.manifest import CONTAINER
@@ -13,10 +14,16 @@ RETRY_PATIENCE_S = 20
 # A kubelet takes its pod in a second or two, but a node that has died still counts as ready for 50 s.
 KUBELET_PATIENCE_S = 40
 _LEAST_START_PATIENCE_S = 60
-_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+_NORMAL_WAITING_REASONS = ("ContainerCreating", "PodInitializing")
 # Other warnings, such as DNSConfigForming, repeat while a pod starts well.
 _BLOCKING_WARNINGS = ("Failed", "NetworkNotReady")
-_NO_ROOM = ("OutOf", "UnexpectedAdmissionError")
+_NO_ROOM_REASONS = ("OutOf", "UnexpectedAdmissionError")
+
+
+@dataclass(frozen=True)
+class _Stuck:
+    since: float
+    obstacle: Obstacle
 
 
 @dataclass
@@ -24,26 +31,25 @@ class PodState:
     """The threads that watch the cluster write it, one whole field at a time."""
 
     made_at: float = field(default_factory=time.monotonic)
-    is_taken: bool = False
-    """Whether its kubelet has reported on it."""
+    has_reached_kubelet: bool = False
     is_running: bool = False
-    is_out_of_reach: bool = False
+    is_kubelet_silent: bool = False
     is_gone: bool = False
     _end: Obstacle | None = None
     _was_ready: bool = False
-    _stuck: tuple[float, Obstacle] | None = None
+    _stuck: _Stuck | None = None
     _first_warning_at: datetime | None = None
     _last_warning: str = ""
 
     def note_pod(self, change: str, pod: Json) -> None:
         status = pod.get("status", {})
         containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
-        self.is_taken = bool(containers or status.get("startTime"))
+        self.has_reached_kubelet = bool(containers or status.get("startTime"))
         self._note_waiting(containers)
         is_ready = condition_of(status, "Ready").get("status") == "True"
         # When a kubelet falls silent, the control plane marks its pods as not ready, and changes nothing else.
         looks_sound = bool(containers) and all(each.get("ready") for each in containers)
-        self.is_out_of_reach = self._was_ready and looks_sound and not is_ready
+        self.is_kubelet_silent = self._was_ready and looks_sound and not is_ready
         self._was_ready |= is_ready
         self._end = self._end or _end_of(pod, containers, is_deleted=change == "DELETED")
         self.is_running = any(each["name"] == CONTAINER and "running" in each.get("state", {}) for each in containers)
@@ -57,26 +63,27 @@ class PodState:
         given_at = datetime.fromisoformat(event["lastTimestamp"])
         self._first_warning_at = min(given_at, self._first_warning_at or given_at)
         if (given_at - self._first_warning_at).total_seconds() >= RETRY_PATIENCE_S and self._stuck is None:
-            self._stuck = (-float("inf"), Obstacle("The pod can't be set up.", self._last_warning))
+            # By the cluster's own clock the retries have had their time, so no more is given by ours.
+            self._stuck = _Stuck(-inf, Obstacle("The pod can't be set up.", self._last_warning))
 
     def why_it_ended(self) -> Obstacle | None:
-        if self.is_out_of_reach:
+        if self.is_kubelet_silent:
             return Obstacle("The node stopped answering Kubernetes, and may have died.")
         return self._end
 
     @property
     def what_holds_it_up(self) -> str:
-        return self._stuck[1].words if self._stuck else self._last_warning
+        return self._stuck.obstacle.message if self._stuck else self._last_warning
 
     def has_been_stuck_for(self, seconds: float) -> bool:
-        return self._stuck is not None and not self.is_running and time.monotonic() - self._stuck[0] >= seconds
+        return self._stuck is not None and not self.is_running and time.monotonic() - self._stuck.since >= seconds
 
     def why_it_wont_start(self, timeout_s: float) -> Obstacle | None:
         if self._end:
             return self._end
         if self._stuck and self.has_been_stuck_for(RETRY_PATIENCE_S):
-            return self._stuck[1]
-        if not self.is_taken and time.monotonic() - self.made_at >= KUBELET_PATIENCE_S:
+            return self._stuck.obstacle
+        if not self.has_reached_kubelet and time.monotonic() - self.made_at >= KUBELET_PATIENCE_S:
             return Obstacle(f"The node's kubelet didn't take the pod in {KUBELET_PATIENCE_S} s, and may be down.")
         # In a test of the network, all other nodes wait for this one.
         if time.monotonic() - self.made_at >= max(timeout_s / 2, _LEAST_START_PATIENCE_S):
@@ -87,13 +94,13 @@ class PodState:
     def _note_waiting(self, containers: list[Json]) -> None:
         for container in containers:
             waiting = container.get("state", {}).get("waiting", {})
-            if waiting.get("reason") in (None, *_ON_ITS_WAY):
+            if waiting.get("reason") in (None, *_NORMAL_WAITING_REASONS):
                 continue
             is_image = "Image" in waiting["reason"] or "Registry" in waiting["reason"]
             cause = "The node can't pull the image." if is_image else "The pod can't be set up."
-            since, obstacle = self._stuck or (time.monotonic(), Obstacle(cause, reason_in(waiting)))
-            # The first words stay, since they have the cause and later ones may only speak of backing off.
-            self._stuck = (since, obstacle)
+            # The first message stays, since it has the cause and later ones may only speak of backing off.
+            if self._stuck is None:
+                self._stuck = _Stuck(time.monotonic(), Obstacle(cause, reason_in(waiting)))
 
 
 def _end_of(pod: Json, containers: list[Json], *, is_deleted: bool) -> Obstacle | None:
@@ -101,7 +108,7 @@ def _end_of(pod: Json, containers: list[Json], *, is_deleted: bool) -> Obstacle 
     disruption = reason_in(condition_of(status, "DisruptionTarget"))
     if is_deleted or "deletionTimestamp" in pod["metadata"]:
         return Obstacle("Someone else deleted the pod.", disruption)
-    if status.get("reason", "").startswith(_NO_ROOM):
+    if status.get("reason", "").startswith(_NO_ROOM_REASONS):
         return Obstacle("The node has no room for the pod: other pods may hold its GPUs.", reason_in(status))
     if status.get("phase") == "Failed" and reason_in(status):
         return Obstacle("The node refused or ended the pod.", reason_in(status))

@@ -29,6 +29,7 @@ class Pod:
     creation: Future[None] | None = None
     """It raises `Obstacle` if there is no pod."""
     may_exist: bool = False
+    """From the request to make it, until a refusal or a failed deletion. It then needs to be removed."""
     removal: Future[None] | None = None
 
 
@@ -92,10 +93,11 @@ class Pods:
             pod.may_exist = True
             self.server.request("POST", f"{self._namespace}/pods", manifest)
         except ApiError as error:
-            # The answer to a first try may have been lost.
+            # A pod that already exists is ours: the answer to a first try was lost.
             if not error.already_exists:
-                pod.may_exist &= error.may_pass
-                raise Obstacle("Kubernetes didn't make the pod.", error.words) from error
+                if not error.is_transient:
+                    pod.may_exist = False
+                raise Obstacle("Kubernetes didn't make the pod.", error.message) from error
         pod.state.made_at = time.monotonic()
 
     def _remove(self, pod: Pod) -> None:
@@ -103,7 +105,7 @@ class Pods:
             wait([pod.creation])
         if pod.may_exist and not pod.state.is_gone:
             # Kubernetes keeps a deleted pod until its kubelet agrees, which one that is down never does.
-            has_kubelet = pod.state.is_taken and not pod.state.is_out_of_reach
+            has_kubelet = pod.state.has_reached_kubelet and not pod.state.is_kubelet_silent
             pod.may_exist = self._delete(pod.path, {} if has_kubelet else {"gracePeriodSeconds": 0})
 
     def _delete(self, path: str, options: Json) -> bool:
@@ -119,7 +121,7 @@ class Pods:
                 for change, subject in self.server.watch(f"{self._namespace}/{resource}", selectors):
                     note(change, subject)
             except ApiError as error:
-                self.watch_trouble = error.words
+                self.watch_trouble = error.message
             self._has_ended.wait(1)
 
     def _note_pod(self, change: str, subject: Json) -> None:

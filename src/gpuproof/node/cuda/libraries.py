@@ -205,17 +205,17 @@ class Nccl(_Library):
         current.gpus = ()
         super().call(function, *arguments, gpus=gpus, allowance=allowance)
 
-    def new_ticket(self) -> UniqueId:
+    def new_unique_id(self) -> UniqueId:
         """This process listens until all ranks have come, or until it ends."""
-        ticket = UniqueId()
-        self.call("ncclGetUniqueId", byref(ticket))
-        return ticket
+        unique_id = UniqueId()
+        self.call("ncclGetUniqueId", byref(unique_id))
+        return unique_id
 
-    def join(self, device: Device, ticket: UniqueId, rank: int, rank_count: int) -> c_void_p:
+    def join(self, device: Device, unique_id: UniqueId, rank: int, rank_count: int) -> c_void_p:
         """A communicator on the device. The call waits for the other ranks, and has no deadline of NCCL's."""
         communicator = c_void_p()
         device.enter()
-        self.call("ncclCommInitRank", byref(communicator), rank_count, ticket, rank, gpus=(device.index,))
+        self.call("ncclCommInitRank", byref(communicator), rank_count, unique_id, rank, gpus=(device.index,))
         return communicator
 
     def raise_async_error(self, communicator: c_void_p, gpus: tuple[int, ...]) -> None:

@@ -57,7 +57,7 @@ def _carry_out(request: Request, transport: Transport) -> Reply:
             reply.node = transport.look()
             reply.connect_deadline_s, reply.run_deadline_s = transport.connect_deadline_s, transport.run_deadline_s
         case "offer":
-            reply.tickets = transport.offer(request.meetings)
+            reply.rendezvous_ids = transport.offer(request.meetings)
         case "connect":
             transport.connect(request.meetings)
         case "run":
@@ -86,6 +86,7 @@ def _listen(lines: SimpleQueue[bytes], silence_s: float) -> None:
             *whole_lines, unfinished = (unfinished + data).split(b"\n")
             for line in filter(bytes.strip, whole_lines):
                 lines.put(line)
+    # The input has closed or fallen silent. If the main thread is stuck and can't clean up, the process ends anyway.
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     time.sleep(_GRACE_S)
     os._exit(UnavailableError.exit_status)

@@ -42,7 +42,7 @@ class Transport(Protocol):
         """The node as it is now, with its ports' counters since the first look. The caller gives it its name."""
 
     def offer(self, meetings: Sequence[Meeting]) -> list[str]:
-        """For each meeting, the ticket with which others reach this endpoint."""
+        """For each meeting, the rendezvous id by which others reach this endpoint."""
 
     def connect(self, meetings: Sequence[Meeting]) -> None:
         """Join the meetings and warm up. Those that fail say so in `run`.

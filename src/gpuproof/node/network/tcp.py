@@ -64,7 +64,7 @@ class TcpTransport:
                 f"Can't listen on {name}: {os.strerror(error.errno or 0)}. Check `ip addr`."
             ) from None
         self._sockets.callback(self._listener.close)
-        return [self._listener.ticket]
+        return [self._listener.rendezvous_id]
 
     def connect(self, meetings: Sequence[Meeting]) -> None:
         if not meetings or self._listener is None:
@@ -72,7 +72,7 @@ class TcpTransport:
             return
         deadline = monotonic() + self.connect_deadline_s
         try:
-            outgoing = open_streams(meetings[0].next_ticket, self._interface.address, deadline, self._sockets)
+            outgoing = open_streams(meetings[0].next_rendezvous_id, self._interface.address, deadline, self._sockets)
             self._streams = outgoing, self._listener.accept_streams(deadline, self._sockets)
         except OSError as error:
             self.close()

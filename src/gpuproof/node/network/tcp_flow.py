@@ -20,9 +20,10 @@ from gpuproof.record.meetings import Outcome
 
 # A prime, so that bytes that are lost or repeated in blocks of any usual size don't match.
 _PATTERN_BYTES = 524_287
-# How long a call waits to move a whole pattern before it returns with less.
+# A `struct timeval` of 50 ms: how long a call waits to move a whole pattern before it returns with less.
 _CALL_TIMEOUT = struct.pack("ll", 0, 50_000)
 
+# Python's own comparison of buffers would hold its lock, which all the streams' threads need.
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -64,7 +65,7 @@ class Exchange:
         self._stop = Event()
         self._started = monotonic()
         self._first_byte_at: float | None = None
-        self._has_moved = False
+        self._has_measured_any_byte = False
         self.sent_bytes = 0
         for stream in (*outgoing, *incoming):
             stream.setblocking(True)
@@ -129,10 +130,11 @@ class Exchange:
 
     def _measure(self, reader: "_Reader", gives_up_at: float) -> float:
         start, start_bytes = monotonic(), reader.received_bytes
-        # A flow that only pauses is slow, and hasn't hung. One stream may starve while the others carry on.
-        while monotonic() < start + self._timing.measured_s or (not self._has_moved and monotonic() < gives_up_at):
+        end = start + self._timing.measured_s
+        # A flow that only pauses is slow, and hasn't hung, so the time is drawn out until any stream has had a byte.
+        while monotonic() < end or (not self._has_measured_any_byte and monotonic() < gives_up_at):
             if reader.read():
-                self._has_moved = True
+                self._has_measured_any_byte = True
         return (reader.received_bytes - start_bytes) / (monotonic() - start)
 
 
@@ -169,6 +171,7 @@ class _Reader:
         if not _memcmp(self._buffer, ctypes.addressof(pattern) + offset, count):
             return 0
         expected = memoryview(pattern)[offset : offset + count]
+        # Equal bytes cancel to 0.
         difference = int.from_bytes(memoryview(self._buffer)[:count]) ^ int.from_bytes(expected)
         return count - difference.to_bytes(count).count(0)
 

@@ -13,6 +13,8 @@ from gpuproof.errors import UnavailableError
 _SIOCGIFFLAGS, _SIOCGIFADDR = 0x8913, 0x8915
 _IFF_UP, _IFF_LOOPBACK, _IFF_RUNNING = 0x1, 0x8, 0x40
 _RTF_REJECT = 0x200
+# In /proc/net/dev, eight counters of what was received come first.
+_SENT_BYTES_COLUMN = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Interface:
         """By all programs, since it was made."""
         for name, *counters in _rows_of("dev"):
             if name == f"{self.name}:":
-                return int(counters[8])
+                return int(counters[_SENT_BYTES_COLUMN])
         return None
 
 
@@ -68,6 +70,7 @@ def _interface_of_default_route() -> str | None:
 
 def _ipv4_address_of(name: str) -> str | None:
     try:
+        # A `struct sockaddr_in`, in which the family and the port come before the address.
         return socket.inet_ntoa(_ask_about(name, _SIOCGIFADDR)[4:8])
     except OSError:
         return None

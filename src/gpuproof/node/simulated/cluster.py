@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuproof.contention.solve import share_links
+from gpuproof.errors import InputError
 from gpuproof.node.simulated.cluster_spec import CLUSTER_FILES, ClusterSpec
 from gpuproof.record.network import Endpoint, NetworkFlow, NetworkNode, Pair, RailAllReduce
 from gpuproof.record.ports import Port, ports_since
@@ -24,6 +25,7 @@ _USUAL_FACTORS = {
 _ROUND_S = 1.0
 _SYMBOL_ERRORS_PER_ROUND = 500
 _WRONG_BYTES_PER_FLOW = 4096
+_UP, _DOWN = 0, 1
 _HANG = "The transfer didn't end by its deadline."
 
 
@@ -40,6 +42,7 @@ class SimulatedCluster:
         self._random = np.random.default_rng(spec.seed)
         self._port_names = spec.port_names
         self._switch_of = {node: number for number, switch in enumerate(spec.switch) for node in switch.nodes}
+        # For each faulty node or port, the kinds of its faults and the share of the rate that each leaves.
         self._faults: dict[str, dict[str, float]] = {}
         self._slow_paths: dict[frozenset[str], float] = {}
         for fault in spec.fault:
@@ -52,6 +55,15 @@ class SimulatedCluster:
         self._rounds_run = 0
         self.nodes = [self._node(name) for name in spec.node_names]
 
+    def choose_gpus(self, gpus: Sequence[int]) -> None:
+        """As --gpus does on real nodes: only these GPUs' ports take part."""
+        count = self._spec.gpus
+        if absent := [gpu for gpu in gpus if not 0 <= gpu < count]:
+            raise InputError(f"--gpus: there is no GPU {absent[0]}. Choose from 0 to {count - 1}.")
+        for node in self.nodes:
+            node.endpoints = [endpoint for endpoint in node.endpoints if endpoint.gpu in gpus]
+            node.gpus_not_chosen = [gpu for gpu in range(count) if gpu not in gpus]
+
     def run_pairs(self, pairs: Sequence[Pair]) -> list[NetworkFlow]:
         self._rounds_run += 1
         routes = []
@@ -61,7 +73,7 @@ class SimulatedCluster:
         for route, gb_s in zip(routes, self._pair_rates_gb_s(routes), strict=True):
             port = self._port_names[route.rail]
             flow = NetworkFlow(src_node=route.src, src_port=port, dst_node=route.dst, dst_port=port)
-            if self._strikes("hung-node", route):
+            if self._has_fault("hung-node", route):
                 flow.failure, flow.detail = "hang", _HANG
             else:
                 flow.gb_s, flow.wrong_bytes = round(gb_s, 4), self._wrong_bytes(route)
@@ -73,7 +85,7 @@ class SimulatedCluster:
         results = []
         for rail in rails:
             ring = [_Route(rail, src, dst) for src, dst in zip(nodes, [*nodes[1:], nodes[0]], strict=True)]
-            if any(self._strikes("hung-node", route) for route in ring):
+            if any(self._has_fault("hung-node", route) for route in ring):
                 results.append(RailAllReduce(rail=rail, failure="hang", detail=_HANG))
                 continue
             bus_gb_s = float(self._steady_rates_gb_s(ring).min() * self._noise(1)[0])
@@ -120,14 +132,14 @@ class SimulatedCluster:
     def _faults_at(self, node: str, rail: int) -> dict[str, float]:
         return self._faults.get(node, {}) | self._faults.get(f"{node}/{self._port_names[rail]}", {})
 
-    def _strikes(self, kind: str, route: _Route) -> bool:
+    def _has_fault(self, kind: str, route: _Route) -> bool:
         return kind in self._faults_at(route.src, route.rail) or kind in self._faults_at(route.dst, route.rail)
 
     def _wrong_bytes(self, route: _Route) -> int:
-        return _WRONG_BYTES_PER_FLOW if self._strikes("corrupt-port", route) else 0
+        return _WRONG_BYTES_PER_FLOW if self._has_fault("corrupt-port", route) else 0
 
     def _ceiling_gb_s(self, route: _Route) -> float:
-        if self._strikes("hung-node", route):
+        if self._has_fault("hung-node", route):
             return 0.0
         factors = [self._slow_paths.get(frozenset((route.src, route.dst)), 1.0)]
         factors += self._faults_at(route.src, route.rail).values()
@@ -148,9 +160,12 @@ class SimulatedCluster:
         uplinks_gb_s = [switch.uplink_gbit_s * _GB_S_PER_GBIT_S for switch in self._spec.switch]
         flows, links = [], []
         for number, route in enumerate(routes):
-            switches = self._switch_of.get(route.src), self._switch_of.get(route.dst)
-            for direction, switch in enumerate(switches):
-                if switch is not None and switches[0] != switches[1]:
+            src_switch, dst_switch = self._switch_of.get(route.src), self._switch_of.get(route.dst)
+            if src_switch == dst_switch:
+                continue
+            for switch, direction in ((src_switch, _UP), (dst_switch, _DOWN)):
+                # A node under no switch hangs on the spine, which never limits.
+                if switch is not None:
                     flows.append(number)
                     links.append(switch * links_per_switch + 2 * route.rail + direction)
         ceilings_gb_s = np.array([self._ceiling_gb_s(route) for route in routes])

@@ -1,7 +1,7 @@
 """Cluster files: how simulated nodes are cabled, and what is wrong with them."""
 
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
@@ -13,7 +13,7 @@ MAX_RAILS = 32
 
 PortFaultKind = Literal["port-down", "degraded-port", "slow-port", "port-errors", "corrupt-port"]
 NodeFaultKind = Literal["slow-node", "no-gpudirect", "socket-fallback", "hung-node", "slow-path"]
-_NODE_FAULTS = ("slow-node", "no-gpudirect", "socket-fallback", "hung-node", "slow-path")
+_NODE_FAULTS = get_args(NodeFaultKind)
 
 
 class SwitchSpec(Model):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from gpuproof.node.cuda.network.places import Place, find_places
+from gpuproof.node.cuda.network.pci_locations import PciLocation, find_locations
 from gpuproof.node.cuda.network.site_settings import is_allowed
 from gpuproof.node.cuda.ports import is_withheld
 from gpuproof.record.port_roles import sort_ports
@@ -18,25 +18,29 @@ def ports_by_rail(
     # Left with no port, jobs fall back to sockets. The test then does the same, and so shows it.
     if not any(port.is_active for port in usable):
         usable = list(ports)
-    places = find_places([*gpu_addresses, *(port.bus_id for port in ports if port.bus_id)], site)
-    return _deal_ports(usable, [places[address] for address in gpu_addresses], places)
+    locations = find_locations([*gpu_addresses, *(port.bus_id for port in ports if port.bus_id)], site)
+    return _assign_ports(usable, [locations[address] for address in gpu_addresses], locations)
 
 
-def _deal_ports(ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]) -> dict[int, list[Port]]:
+def _assign_ports(
+    ports: Sequence[Port], gpus: Sequence[PciLocation], cards: Mapping[str, PciLocation]
+) -> dict[int, list[Port]]:
+    """GPUs that are equally near to some ports share them out evenly, in the order of their addresses."""
     groups = sort_ports(ports, len(gpus))
     rail_ports = [port for group in groups if group.role == "rail" for port in group.ports]
-    kinds = {_kind_of(port) for port in rail_ports}
-    spares = [port for group in groups if group.role == "spare" for port in group.ports if _kind_of(port) in kinds]
-    spares_beside = _by_nearest_gpus(spares, gpus, cards)
-    dealt: dict[int, list[Port]] = defaultdict(list)
+    rail_kinds = {_kind_of(port) for port in rail_ports}
+    spares = [port for group in groups if group.role == "spare" for port in group.ports]
+    spares_beside = _by_nearest_gpus([port for port in spares if _kind_of(port) in rail_kinds], gpus, cards)
+    ports_of_rail: dict[int, list[Port]] = defaultdict(list)
     for rails, shared in _by_nearest_gpus(rail_ports, gpus, cards).items():
-        # When many ports are down they look like spares. They keep their turns, lest the others change rails.
+        # When many ports are down they look like spares. They still count here, so that the others keep their rails.
         if len(shared) < len(rails):
             shared = shared + spares_beside.get(rails, [])
-        for turn, port in enumerate(sorted(shared, key=lambda port: port.identity)):
+        for number, port in enumerate(sorted(shared, key=lambda port: port.identity)):
             if port.is_active:
-                dealt[rails[turn * len(rails) // len(shared)]].append(port)
-    return dict(sorted(dealt.items()))
+                rail = rails[number * len(rails) // len(shared)]
+                ports_of_rail[rail].append(port)
+    return dict(sorted(ports_of_rail.items()))
 
 
 def _kind_of(port: Port) -> tuple[object, ...]:
@@ -45,7 +49,7 @@ def _kind_of(port: Port) -> tuple[object, ...]:
 
 
 def _by_nearest_gpus(
-    ports: Sequence[Port], gpus: Sequence[Place], cards: Mapping[str, Place]
+    ports: Sequence[Port], gpus: Sequence[PciLocation], cards: Mapping[str, PciLocation]
 ) -> dict[tuple[int, ...], list[Port]]:
     beside = defaultdict(list)
     for port in ports:
@@ -53,7 +57,8 @@ def _by_nearest_gpus(
     return beside
 
 
-def _nearest_gpus(card: Place | None, gpus: Sequence[Place]) -> tuple[int, ...]:
+def _nearest_gpus(card: PciLocation | None, gpus: Sequence[PciLocation]) -> tuple[int, ...]:
+    """The rails of the GPUs with which the card shares its nearest bridge, or else its NUMA node, or else all."""
     for shared in card.above if card else ():
         if nearest := tuple(rail for rail, gpu in enumerate(gpus) if shared in gpu.above):
             return nearest

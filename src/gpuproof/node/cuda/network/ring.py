@@ -31,7 +31,8 @@ _MOST_TERMS = 16
 _ZEROS = Pattern(0, keep=0)
 # The least that the kernels work on, and their alignment.
 _UNIT_BYTES = 16
-_ALLOWANCE = COLLECTIVE_HANG_AFTER_S / HANG_AFTER_S
+# A collective has hung after this many times the deadline of other work.
+_HANG_ALLOWANCE = COLLECTIVE_HANG_AFTER_S / HANG_AFTER_S
 
 
 class Ring:
@@ -40,33 +41,33 @@ class Ring:
     def __init__(self, nccl: Nccl, stream: Stream, meeting: Meeting) -> None:
         self._nccl, self._stream, self._meeting = nccl, stream, meeting
         self._gpus = (stream.device.index,)
-        self._owner = ExitStack()
+        self._cleanup = ExitStack()
         self._communicator = ctypes.c_void_p()
-        self._buffer_bytes = min(
-            max(_BUFFER_BYTES_PER_RANK * meeting.rank_count, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES
-        )
+        wanted_bytes = _BUFFER_BYTES_PER_RANK * meeting.rank_count
+        self._buffer_bytes = min(max(wanted_bytes, _LEAST_BUFFER_BYTES), _MOST_BUFFER_BYTES)
         self._step_bytes = _FIRST_STEP_BYTES
-        self._buffer = self._mirror = 0
-        # No ticket is used twice, so no memory holds this stretch of the sequence yet.
-        first_word = int.from_bytes(hashlib.sha256(meeting.first_ticket.encode()).digest()[:7])
+        self._buffer = self._mean_on_host = 0
+        # No rendezvous id is used twice, so no memory holds this stretch of the sequence yet.
+        first_word = int.from_bytes(hashlib.sha256(meeting.first_rendezvous_id.encode()).digest()[:7])
         self._pattern = Pattern(first_word, *SUMMAND_BITS) if meeting.is_all_reduce else Pattern(first_word)
         self.sent_bytes = 0
         self.wrong_bytes = 0
 
     def join(self) -> None:
         meeting, device = self._meeting, self._stream.device
-        buffer = device.allocate(self._buffer_bytes, self._owner)
+        buffer = device.allocate(self._buffer_bytes, self._cleanup)
         if buffer is None:
             raise too_little_memory(device, "test the network")
-        self._buffer, self._mirror = buffer, device.pin(_UNIT_BYTES)
-        self._owner.callback(device.call, cu.cuMemFreeHost, self._mirror, allowance=SET_UP)
-        ticket = UniqueId.from_buffer_copy(bytes.fromhex(meeting.first_ticket))
-        self._communicator = self._nccl.join(device, ticket, meeting.rank, meeting.rank_count)
-        self._owner.callback(self._nccl.call, "ncclCommDestroy", self._communicator, gpus=self._gpus)
+        self._buffer, self._mean_on_host = buffer, device.pin(_UNIT_BYTES)
+        self._cleanup.callback(device.call, cu.cuMemFreeHost, self._mean_on_host, allowance=SET_UP)
+        unique_id = UniqueId.from_buffer_copy(bytes.fromhex(meeting.first_rendezvous_id))
+        self._communicator = self._nccl.join(device, unique_id, meeting.rank, meeting.rank_count)
+        self._cleanup.callback(self._nccl.call, "ncclCommDestroy", self._communicator, gpus=self._gpus)
         # The first collective connects the ranks and loads NCCL's kernel.
         self._mean_over_ranks(0.0, SET_UP)
 
     def warm_up(self) -> None:
+        """Run batches until their steps have stopped growing."""
         earlier_step_bytes = 0
         while self._step_bytes > earlier_step_bytes:
             earlier_step_bytes = self._step_bytes
@@ -82,7 +83,7 @@ class Ring:
         return (self.sent_bytes - earlier_bytes) / elapsed_s / GB
 
     def leave(self) -> None:
-        self._owner.close()
+        self._cleanup.close()
 
     def _run_batch(self) -> float:
         """The seconds that its collectives took, without the filling and checking between them."""
@@ -95,9 +96,11 @@ class Ring:
         for start, end in spans:
             queue_step(share_bytes, start, end)
         stream.fetch_tally()
-        self._finish(_ALLOWANCE)
+        self._finish(_HANG_ALLOWANCE)
         wrong = stream.read_tally(_STEPS_IN_BATCH * ranks * share_bytes).wrong
+        # The check of an all-reduce counts wrong sums, and that of an all-gather wrong bytes.
         self.wrong_bytes += wrong * FLOAT_BYTES if is_all_reduce else wrong
+        # An all-reduce goes round the ring twice: once to add up, and once to hand out the sums.
         laps = 2 if is_all_reduce else 1
         self.sent_bytes += _STEPS_IN_BATCH * laps * (ranks - 1) * share_bytes
         batch_s = self._mean_over_ranks(sum(stream.seconds_between(*span) for span in spans))
@@ -129,17 +132,18 @@ class Ring:
         pattern, self._pattern = self._pattern, self._pattern.after(size_bytes)
         return pattern
 
-    def _mean_over_ranks(self, value: float, allowance: float = _ALLOWANCE) -> float:
+    def _mean_over_ranks(self, value: float, allowance: float = _HANG_ALLOWANCE) -> float:
         """It waits for all ranks, and gives each the very same number."""
+        # The fill kernel writes 64-bit words. With none of the sequence kept, each is `flip`: the value, twice.
         (word,) = struct.unpack("Q", struct.pack("2f", value, value))
         self._stream.fill(self._buffer, _UNIT_BYTES, Pattern(0, keep=0, flip=word))
         count = _UNIT_BYTES // FLOAT_BYTES
         self._queue("ncclAllReduce", self._buffer, self._buffer, count, FLOAT32, SUM, allowance=allowance)
-        self._stream.launch("copy", self._mirror, self._buffer, _UNIT_BYTES, blocks=1)
+        self._stream.launch("copy", self._mean_on_host, self._buffer, _UNIT_BYTES, blocks=1)
         self._finish(allowance)
-        return ctypes.c_float.from_address(self._mirror).value / self._meeting.rank_count
+        return ctypes.c_float.from_address(self._mean_on_host).value / self._meeting.rank_count
 
-    def _queue(self, function: str, *arguments: int, allowance: float = _ALLOWANCE) -> None:
+    def _queue(self, function: str, *arguments: int, allowance: float = _HANG_ALLOWANCE) -> None:
         where = self._communicator, int(self._stream.handle)
         self._nccl.call(function, *arguments, *where, gpus=self._gpus, allowance=allowance)
 

@@ -7,9 +7,9 @@ from typing import Any
 from gpuproof.catalog.safeguards import HANG_AFTER_S
 from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.child import Child
-from gpuproof.node.cuda.network.log import WorkerLog
-from gpuproof.node.cuda.network.reports import Report, failure_of
 from gpuproof.node.cuda.network.site_settings import worker_environment
+from gpuproof.node.cuda.network.worker_log import WorkerLog
+from gpuproof.node.cuda.network.worker_reply import WorkerReply, failure_of
 from gpuproof.node.protocol import NodeFault
 from gpuproof.record.inventory import Gpu
 from gpuproof.record.meetings import Meeting, Outcome
@@ -17,7 +17,7 @@ from gpuproof.record.ports import Port
 
 KILL_WAIT_S = 1.0
 _WORKER = "gpuproof.node.cuda.network.worker:NetworkWorker"
-# Only rank 0's ticket leads anywhere. The others' just say that they will come; an empty one, that they won't.
+# Only rank 0 has an id to offer. The other ranks offer this if they will come, and nothing if they won't.
 _READY = "ready"
 
 
@@ -36,11 +36,11 @@ class Sender:
         self._child: Child | None = None
         self._is_starting = False
         self._is_in_meeting = False
-        self._report = Report(Outcome(rail=rail))
+        self._reply = WorkerReply(Outcome(rail=rail))
 
     @property
     def outcome(self) -> Outcome:
-        return self._report.outcome
+        return self._reply.outcome
 
     def begin_start(self) -> None:
         self.stop()
@@ -54,7 +54,7 @@ class Sender:
             self._is_starting = False
 
     def begin_offer(self, meeting: Meeting) -> None:
-        self._report = Report(Outcome(rail=self.rail))
+        self._reply = WorkerReply(Outcome(rail=self.rail))
         # A round may have been given up, with this worker still waiting in it.
         if self._child is None or self._is_in_meeting:
             try:
@@ -78,7 +78,7 @@ class Sender:
     def begin_connect(self, meeting: Meeting) -> None:
         if self.outcome.failure:
             return
-        if meeting.first_ticket and meeting.next_ticket:
+        if meeting.first_rendezvous_id and meeting.next_rendezvous_id:
             self._send("connect", meeting)
         else:
             self._fail(UnavailableError("Another node of the meeting couldn't start NCCL."))
@@ -86,18 +86,18 @@ class Sender:
     def begin_run(self) -> None:
         self._send("run")
 
-    def take_report(self, until_s: float, activity: str) -> None:
+    def take_reply(self, until_s: float, activity: str) -> None:
         """The end of `connect`, and of `run`."""
         if self.outcome.failure:
             return
         try:
-            report: Report = self._receive(until_s, activity)
+            reply: WorkerReply = self._receive(until_s, activity)
         except UnavailableError as error:
             self._fail(error)
             return
-        self.sent_bytes += report.sent_bytes - self._report.sent_bytes
-        self._report = report
-        if report.outcome.failure:
+        self.sent_bytes += reply.sent_bytes - self._reply.sent_bytes
+        self._reply = reply
+        if reply.outcome.failure:
             self.stop()
 
     def begin_leave(self) -> None:
@@ -118,7 +118,7 @@ class Sender:
     def _fail(self, error: UnavailableError) -> None:
         outcome = failure_of(self.rail, error)
         outcome.wrong_bytes = self.outcome.wrong_bytes
-        self._report = Report(outcome, self._report.sent_bytes)
+        self._reply = WorkerReply(outcome, self._reply.sent_bytes)
         self.stop()
 
     def _send(self, method: str, *arguments: object) -> None:

@@ -19,10 +19,10 @@ _NEEDED_SETTINGS = {
     "NCCL_DEBUG": "INFO",
     "NCCL_DEBUG_SUBSYS": "INIT,ENV",
 }
-# It holds rings through all of a node's GPUs.
+# Such a file holds rings through all of a node's GPUs, and a worker sees only one.
 _GRAPH_FILE = "NCCL_GRAPH_FILE"
 _CHANNEL_SETTINGS = ("NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS")
-# NCCL gives a lone GPU 4 channels for a 400G port, each one multiprocessor. The port must set the pace, and not they.
+# NCCL gives a lone GPU 4 channels for a 400G port, each on one SM. So few might set the pace in place of the port.
 _LEAST_CHANNELS = "8"
 
 

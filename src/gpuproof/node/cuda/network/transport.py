@@ -8,7 +8,7 @@ from contextlib import closing
 from gpuproof.catalog.safeguards import SET_UP_HANG_AFTER_S
 from gpuproof.errors import UnavailableError
 from gpuproof.node.cuda.monitor import read_ports_in_child
-from gpuproof.node.cuda.network.places import gpu_addresses
+from gpuproof.node.cuda.network.pci_locations import gpu_addresses
 from gpuproof.node.cuda.network.rails import ports_by_rail
 from gpuproof.node.cuda.network.sender import KILL_WAIT_S, Sender
 from gpuproof.node.cuda.network.site_settings import read_site_settings
@@ -98,14 +98,14 @@ class NcclTransport:
         for sender, meeting in zip(self._in_round, meetings, strict=True):
             sender.begin_connect(meeting)
         for sender in self._in_round:
-            sender.take_report(until_s, "connect")
+            sender.take_reply(until_s, "connect")
 
     def run(self) -> list[Outcome]:
         until_s = time.monotonic() + RUN_WITHIN_S
         for sender in self._in_round:
             sender.begin_run()
         for sender in self._in_round:
-            sender.take_report(until_s, "finish its transfers")
+            sender.take_reply(until_s, "finish its transfers")
         until_s = time.monotonic() + _LEAVE_WITHIN_S
         for sender in self._in_round:
             sender.begin_leave()

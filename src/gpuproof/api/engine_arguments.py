@@ -1,12 +1,20 @@
-"""The arguments for Kubernetes, which `check_fleet` and `check_network` share."""
+"""The arguments with which `check_fleet` and `check_network` reach the nodes."""
 
 import re
+from collections.abc import Sequence
 
-from gpuproof.api.arguments import StrPath, of_type, optional_path_of
+from gpuproof.api.arguments import StrPath, of_type, optional_path_of, words_of
 from gpuproof.errors import InputError
 from gpuproof.fleet.kubernetes.options import PodOptions
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+def command_of(command: str | Sequence[str]) -> list[str]:
+    words = words_of("--command", command)
+    if not words:
+        raise InputError("--command is empty. Name gpuproof as the nodes know it, such as /opt/venv/bin/gpuproof.")
+    return words
 
 
 def pod_options_of(

@@ -8,7 +8,7 @@ from gpuproof.record.meetings import Outcome
 
 
 @dataclass(frozen=True)
-class Report:
+class WorkerReply:
     outcome: Outcome
     sent_bytes: int = 0
     """In this meeting so far, with its warm-up."""
