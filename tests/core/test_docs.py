@@ -12,6 +12,7 @@ import pytest
 
 import gpuproof
 from gpuproof.analysis.finding_kinds import KINDS
+from gpuproof.analysis.subjects import Subject
 from gpuproof.report.limit_terms import READER_CONSTANTS
 from gpuproof.report.limits_page import render_limits
 
@@ -75,6 +76,11 @@ def test_help_and_the_package_import_nothing_heavy():
 def test_every_finding_is_in_the_index():
     index = (ROOT / "docs" / "findings.md").read_text("utf-8")
     assert [finding_id for finding_id in KINDS if f"`{finding_id}`" not in index] == []
+
+
+def test_every_subject_of_the_ledger_is_listed():
+    page = (ROOT / "docs" / "reports.md").read_text("utf-8")
+    assert [subject for subject in Subject if f"`{subject.name.lower()}`" not in page] == []
 
 
 def test_the_page_of_limits_is_current():
