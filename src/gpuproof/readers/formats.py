@@ -13,7 +13,15 @@ _REGISTRY: tuple[Format, ...] = (
     (
         "nvbandwidth",
         "tools.nvbandwidth.text",
-        ("nvbandwidth version:", "gpu(column)", "_memcpy_", "_to_one_", "device_local_copy", "checking the pattern"),
+        (
+            "nvbandwidth version:",
+            "gpu(column)",
+            "_memcpy_",
+            "_to_one_",
+            "device_local_copy",
+            "_latency_sm",
+            "checking the pattern",
+        ),
     ),
     ("nvbandwidth JSON", "tools.nvbandwidth.json", ('"nvbandwidth"',)),
     (
