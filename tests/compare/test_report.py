@@ -66,6 +66,11 @@ def test_the_headline_says_which_nodes_are_faulty_and_how(mixed):
     )
 
 
+def test_the_headline_of_a_fleet_that_is_all_unfinished_leaves_no_doubt(fleet):
+    fleet.add_healthy(3, "late", change=unfinished)
+    assert words(fleet.compare().out).startswith("INCOMPLETE None of the 3 nodes was fully tested: late[0-2].")
+
+
 def test_many_nodes_with_one_problem_take_one_entry(fleet):
     fleet.add_healthy(6)
     fleet.add_healthy(4, "old", driver="575.57")

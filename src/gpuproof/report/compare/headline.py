@@ -31,6 +31,9 @@ def headline_of(fleet: FleetJudgement) -> str:
         subject = _share_of_fleet(len(nodes), fleet) if is_worst else f"{len(nodes):,}"
         singular, plural = _PREDICATES[verdict]
         sentence = f"{subject} {singular if len(nodes) == 1 else plural}"
+        if verdict == "incomplete" and len(nodes) == len(fleet.nodes) > 1:
+            # "All 20 nodes weren't fully tested" could mean that some were.
+            sentence = f"None of the {count_of(len(nodes), noun_for(fleet))} was fully tested"
         if is_worst and verdict in ("fail", "warn"):
             sentence += f": {_name_problems(nodes, noun_for(fleet))}"
         elif verdict != "pass" and (is_worst or len(nodes) <= _MOST_NAMED):
