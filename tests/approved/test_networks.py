@@ -171,7 +171,7 @@ CHANGES = {
     "a pair is slow once": on(lambda network: network.flows[-2:], gb_s=10.0),
     "a pair fails": on(flows_of("node1", "node2"), **FAILED),
     "a port is slow and never retested": on(flows_of("node3", port="mlx5_1"), gb_s=10.0),
-    "all-reduce at 50%": all_reduce({"bus_gb_s": 24.0}, {"bus_gb_s": 45.0}),
+    "all-reduce at 51%": all_reduce({"bus_gb_s": 24.5}, {"bus_gb_s": 45.0}),
     "all-reduce at 46%": all_reduce({"bus_gb_s": 45.0}, {"bus_gb_s": 22.0}),
     "all-reduce at 27%": all_reduce({"bus_gb_s": 13.0}, {"bus_gb_s": 45.0}),
     "all-reduce hangs": all_reduce({"failure": "hang"}, {"bus_gb_s": 45.0}),
